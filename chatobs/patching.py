@@ -1,10 +1,12 @@
 """Finds the client patches through their entry points, and applies each once its package is imported."""
 
+import inspect
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from importlib import metadata
+from types import FunctionType, MethodType
 from typing import Any
 
 import wrapt
@@ -18,15 +20,15 @@ ATTACHMENT = "_chatobs_attachment"
 
 @dataclass(frozen=True)
 class Target:
-    """A method to wrap, or with no `owner` class, a function of the module. `wrapper` has wrapt's signature."""
+    """A method to wrap. `wrapper` has wrapt's signature."""
 
-    owner: str | None
+    owner: str
     method: str
     wrapper: Callable[..., Any]
     required: bool = True
 
     def __str__(self) -> str:
-        return f"{self.owner}.{self.method}" if self.owner else self.method
+        return f"{self.owner}.{self.method}"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Patcher:
         self.status: dict[str, str] = {}
         """How each imported module is covered."""
         self._hooked = False
-        self._applied: dict[tuple[object, str], Any] = {}
+        self._applied: dict[tuple[object, str], tuple[Any, Any]] = {}
+        """By class and name: the method that was there, and ours."""
 
     def install(self) -> None:
         with self._lock:
@@ -90,10 +93,10 @@ class Patcher:
         with self._lock:
             if self.active or self._running:
                 return
-            for (owner, method), wrapper in list(self._applied.items()):
+            for (owner, method), (original, ours) in list(self._applied.items()):
                 # One that another library has wrapped since must stay. It passes calls on while we are inactive.
-                if method in vars(owner) and vars(owner)[method] is wrapper:
-                    setattr(owner, method, wrapper.__wrapped__)
+                if vars(owner).get(method) is ours:
+                    setattr(owner, method, original)
                     del self._applied[owner, method]
 
     def _apply(self, patch: ClientPatch, module: Any) -> None:
@@ -118,14 +121,36 @@ class Patcher:
 
     def _wrap(self, owner: object, target: Target) -> None:
         place = owner, target.method  # By class, since httpx2 can be imported under the name httpx.
-        current, ours = vars(owner)[target.method], self._applied.get(place)
-        if ours is None or current is ours.__wrapped__:  # Another library's clean-up can take ours off.
-            self._applied[place] = wrapt.FunctionWrapper(current, target.wrapper)
-            setattr(owner, target.method, self._applied[place])
+        current, applied = vars(owner)[target.method], self._applied.get(place)
+        if applied is None or current is applied[0]:  # Another library's clean-up can take ours off.
+            ours = _wrapped(current, target.wrapper)
+            self._applied[place] = current, ours
+            setattr(owner, target.method, ours)
+
+    def covers(self, kind: type, method: str) -> bool:
+        """Whether the class takes that method from one that we patched."""
+        return (next((base for base in kind.__mro__ if method in vars(base)), None), method) in self._applied
+
+
+def _wrapped(original: Any, wrapper: Callable[..., Any]) -> Any:
+    """A plain function where that will do, since wrapt builds a proxy for every call."""
+    if type(original) is not FunctionType:
+        return wrapt.FunctionWrapper(original, wrapper)
+
+    def method(self: object, /, *args: Any, **keywords: Any) -> Any:
+        return wrapper(MethodType(original, self), self, args, keywords)
+
+    async def coroutine(self: object, /, *args: Any, **keywords: Any) -> Any:
+        return await wrapper(MethodType(original, self), self, args, keywords)
+
+    ours: Any = update_wrapper(coroutine if inspect.iscoroutinefunction(original) else method, original)
+    # openai retries differently once it finds that `send` wraps something. Our patch gives it no reason to.
+    ours.__dict__ = {**vars(original), "__signature__": inspect.signature(original)}
+    return ours
 
 
 def _owner(module: Any, target: Target) -> Any:
-    owner = getattr(module, target.owner, None) if target.owner else module
+    owner = getattr(module, target.owner, None)
     return owner if target.method in getattr(owner, "__dict__", ()) else None
 
 

@@ -6,8 +6,6 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
 from chatobs.call.format import WireFormat
 from chatobs.call.jsontext import Json
 from chatobs.chain.plan import Plan, plan_for
@@ -56,7 +54,7 @@ def _delegates(trip: Trip, is_async: bool) -> bool:
     """The SDK's HTTP client has a `send` of its own, so an attempt may reach us through some other client."""
     if trip.http_client is None or trip.adapter.is_async != is_async:
         return False
-    return not isinstance(getattr(type(trip.http_client), "send", None), wrapt.BoundFunctionWrapper)
+    return not PATCHER.covers(type(trip.http_client), "send")
 
 
 def _is_model_call(format: WireFormat, address: Address, body: Json | None) -> bool:
@@ -93,14 +91,6 @@ async def _call(
     if adapter is None:
         return await send(request, **options) if is_async else send(request, **options)
     return await adapter.finish(await Exchange.of(adapter, plan).run())
-
-
-def is_only_ours(send: Any) -> bool:
-    """Whether a client's `send` is its package's own, but for our patch."""
-    if getattr(getattr(send, "_self_wrapper", None), "func", None) is not _send:
-        return False
-    own = send.__wrapped__
-    return not hasattr(own, "__wrapped__") and own.__module__ in ("httpx._client", "httpx2._client", "httpx", "httpx2")
 
 
 def _carriers(package: str, client: Any) -> list[Any]:

@@ -21,7 +21,6 @@ from chatobs.patching import PATCHER, ClientPatch, Target, attachments_of
 from chatobs.safety import faults
 from chatobs.safety.coroutines import drive
 from chatobs.wire import recognise
-from chatobs_instrumentation.http import is_only_ours
 
 _RAW_RESPONSE = "X-Stainless-Raw-Response"
 _KEYS = ("api_key", "auth_token", "_azure_ad_token", "access_token")
@@ -257,11 +256,6 @@ def _prepare_once(is_async: bool, prepare: Callable[..., Any], client: Any, args
     return prepared() if is_async else copy(args[0])
 
 
-def _uses_default_send(check: Callable[..., bool], _: None, args: Any, keywords: Any) -> bool:
-    """openai retries differently once it finds `send` replaced. Our patch gives it no reason to."""
-    return (len(args) == 1 and is_only_ours(args[0])) or check(*args, **keywords)
-
-
 def _carriers(package: str, client: Any) -> list[Any]:
     base = getattr(sys.modules.get(f"{package}._base_client"), "BaseClient", ())
     return [client] if isinstance(client, base) else []
@@ -273,7 +267,6 @@ def _patches(package: str) -> tuple[ClientPatch, ...]:
         Target("AsyncAPIClient", "request", partial(_request, True)),
         Target("SyncAPIClient", "_copy_and_prepare", partial(_prepare_once, False), required=False),
         Target("AsyncAPIClient", "_copy_and_prepare", partial(_prepare_once, True), required=False),
-        Target(None, "uses_default_send", _uses_default_send, required=False),
     ]
     streams = [
         Target("Stream", "_iter_events", partial(_iter_events, False), required=False),

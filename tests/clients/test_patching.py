@@ -1,11 +1,12 @@
 """Putting the patches in and taking them out."""
 
+import functools
+import inspect
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
-import wrapt
 
 import chatobs
 from chatobs.patching import PATCHER, client_patches
@@ -16,7 +17,7 @@ from tests.support.spans import USUAL_TOKENS, only_span, tokens
 
 def methods():
     targets = [(import_module(patch.module), target) for patch in client_patches() for target in patch.targets]
-    owners = [(getattr(module, target.owner) if target.owner else module, target.method) for module, target in targets]
+    owners = [(getattr(module, target.owner), target.method) for module, target in targets]
     return {(owner, method): vars(owner)[method] for owner, method in owners if method in vars(owner)}
 
 
@@ -44,11 +45,16 @@ def test_each_method_is_wrapped_once_and_restored(captured):
     chatobs.uninstrument()
     originals = methods()
     assert len(originals) >= 14
-    assert not any(isinstance(method, wrapt.FunctionWrapper) for method in originals.values())
+    assert not any("chatobs" in method.__globals__["__name__"] for method in originals.values())
 
     chatobs.instrument()
+    patched = methods()
     chatobs.instrument()
-    assert all(method.__wrapped__ is originals[place] for place, method in methods().items())
+    assert methods() == patched
+    for place, method in patched.items():
+        assert method is not originals[place]
+        for trait in (inspect.signature, inspect.iscoroutinefunction, inspect.getdoc):
+            assert trait(method) == trait(originals[place])
 
     chatobs.uninstrument()
     assert all(method is originals[place] for place, method in methods().items())
@@ -86,10 +92,13 @@ async def test_a_patch_that_another_library_put_over_ours_survives(provider, cap
 
 
 async def test_a_patch_of_ours_that_another_library_took_off_is_put_back(provider, captured):
-    """OpenTelemetry's `unwrap` removes the outermost wrapper, whoever made it."""
+    """A library that patched first puts back what it found."""
     client = Httpx(provider.url, False)
     owner = type(client.sdk)
-    owner.send = vars(owner)["send"].__wrapped__
+    chatobs.uninstrument()
+    found = vars(owner)["send"]
+    chatobs.instrument()
+    owner.send = found
 
     chatobs.instrument()
     await client.ask()
@@ -131,9 +140,9 @@ chatobs.instrument(console=False)
 with chatobs.scope() as turn:
     httpx.post(sys.argv[1] + "/v1/chat/completions", json={"model": "m", "messages": []})
 chatobs.uninstrument()
-print(turn.totals.calls, turn.totals.usage.input_tokens, hasattr(httpx.Client.send, "__wrapped__"))
+print(turn.totals.calls, turn.totals.usage.input_tokens, httpx.Client.send.__globals__["__name__"])
 """
-    assert run(script, provider) == "1 11 False"
+    assert run(script, provider) == "1 11 httpx2._client"
 
 
 def test_a_stream_still_open_at_exit_is_recorded_quietly(provider):
@@ -147,3 +156,19 @@ lines = client.send(request, stream=True).iter_lines()
 next(lines)
 """
     assert run(script, provider) == "cancelled"
+
+
+@pytest.mark.needs("openai>=3.77")
+def test_openai_still_finds_its_http_clients_own_send(provider, captured, monkeypatch):
+    """It retries a body that breaks off only if nobody has replaced `send`."""
+    from openai._httpx2 import uses_default_send
+
+    http_client = OpenAIChat(provider.url, False).sdk._client
+    assert uses_default_send(http_client.send)
+
+    chatobs.uninstrument()
+    owner = next(kind for kind in type(http_client).__mro__ if "send" in vars(kind))
+    monkeypatch.setattr(owner, "send", functools.wraps(owner.send)(lambda *args, **options: None))
+    chatobs.instrument()
+    assert not uses_default_send(http_client.send)
+    chatobs.uninstrument()

@@ -173,7 +173,7 @@ async def test_a_call_that_began_before_uninstrument_keeps_its_edits_and_counts(
 
     assert provider.requests[0].headers["x-tenant"] == "acme"
     assert [tokens(span) for span in outputs.spans] == [USUAL_TOKENS]
-    assert not hasattr(httpx.Client.send, "__wrapped__")
+    assert httpx.Client.send.__globals__["__name__"] == "httpx._client"
 
 
 @pytest.mark.parametrize("kind", [OpenAIChat, Anthropic])
