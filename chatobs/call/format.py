@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from msgspec import Struct, field
+
 if TYPE_CHECKING:
     from chatobs.call.delta import Delta
     from chatobs.call.jsontext import Json
@@ -69,6 +71,23 @@ class RequestCodec(Protocol):
         """A body that makes the stream report usage; `None` if it does anyway or the caller chose."""
 
 
+class Lane(Struct, eq=False):
+    """The way past `feed` for the middle of a long stream. A new one is closed.
+
+    A read that starts with `head`, and is shorter than `short` or `fits` after the head, goes to the application as
+    it is, and into `reads` while they are fewer than `LANE_LENGTH`. The reader takes those in a run before it does
+    anything else. That costs far less than one at a time, between which the SDK's own work evicts our code.
+    """
+
+    head: bytes = b""
+    short: int = 0
+    fits: Callable[[bytes, int], object] = lambda data, start: False
+    reads: list[bytes] = field(default_factory=list)
+
+
+LANE_LENGTH = 128
+
+
 class StreamReader(Protocol):
     """Reads a reply as its bytes pass, however they are split. A plain JSON body is understood too."""
 
@@ -78,12 +97,12 @@ class StreamReader(Protocol):
     done: bool
     """The format's last event, or an error event, has arrived."""
 
+    lane: Lane
+    """Always the same one. `chunks` and `done` cover its reads only after `feed`, `flush` or `response`."""
+
     @property
     def finished(self) -> bool:
         """Every choice has finished, or the format's last event has arrived."""
-
-    def skim(self, data: bytes) -> bool:
-        """A quick `feed` for bytes that pass unchanged and are neither first nor last. If false, nothing was taken."""
 
     def feed(self, data: bytes) -> bytes:
         """Take bytes, and return what the application reads in their place: `data` itself when only watching."""

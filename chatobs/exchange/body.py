@@ -9,6 +9,7 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
+from chatobs.call.format import LANE_LENGTH
 from chatobs.exchange import dropped
 from chatobs.exchange.tap import Tap
 from chatobs.safety.coroutines import current_loop, drive
@@ -49,12 +50,18 @@ def _abandoned() -> bool:
 class SyncBody(_TappedBody):
     def __iter__(self) -> Iterator[bytes]:
         tap = self._tap
-        skim, piecemeal, reading = tap.skimmer(), tap.relayed or tap.decompress, False
+        lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
+        reads = lane.reads
         try:
             tap.open()
             reading = True
             for data in self._inner:
-                if skim(data):
+                if (
+                    data.startswith(lane.head)
+                    and (len(data) < lane.short or lane.fits(data, len(lane.head)))
+                    and len(reads) < LANE_LENGTH
+                ):
+                    reads.append(data)
                     tap.last_read = perf_counter()
                     yield data
                     continue
@@ -105,13 +112,19 @@ class AsyncBody(_TappedBody):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         tap = self._tap
-        skim, piecemeal, reading = tap.skimmer(), tap.relayed or tap.decompress, False
+        lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
+        reads = lane.reads
         chunks = aiter(self._inner)
         try:
             tap.open()
             reading = True
             async for data in chunks:
-                if skim(data):
+                if (
+                    data.startswith(lane.head)
+                    and (len(data) < lane.short or lane.fits(data, len(lane.head)))
+                    and len(reads) < LANE_LENGTH
+                ):
+                    reads.append(data)
                     tap.last_read = perf_counter()
                     yield data
                     continue

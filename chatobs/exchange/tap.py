@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from chatobs.call.completed import Outcome, outcome_of
 from chatobs.call.delta import Delta
-from chatobs.call.format import StreamReader
+from chatobs.call.format import Lane, StreamReader
 from chatobs.call.response import ChatResponse
 from chatobs.chain.aftermath import Aftermath
 from chatobs.chain.listener import Stream, StreamListener
@@ -53,8 +53,8 @@ class _Blind:
 
     chunks, done, finished = 0, False, True
 
-    def skim(self, data: bytes) -> bool:
-        return True
+    def __init__(self) -> None:
+        self.lane = Lane()
 
     def feed(self, data: bytes) -> bytes:
         return data
@@ -148,9 +148,9 @@ class Tap:
             self._awaits_usage = not self.response.usage
         return self._awaits_usage
 
-    def skimmer(self) -> Callable[[bytes], bool]:
-        """Takes most reads of a long stream in one call. After a true result, pass the bytes on and set `last_read`."""
-        return (lambda _: False) if self.relayed or self.decompress else self._reader.skim
+    def lane(self) -> Lane:
+        """Whoever puts a read in it sets `last_read`."""
+        return Lane() if self.decompress else self._reader.lane
 
     def pieces(self, data: bytes) -> Iterator[bytes]:
         """`feed` for a body that is compressed or relayed."""
@@ -186,6 +186,8 @@ class Tap:
 
     def fail(self, error: BaseException, from_provider: bool) -> bytes:
         """Reading raised. Returns what listeners still had for the application."""
+        if self._reader.lane.reads:
+            self.feed(b"")  # The reply may have ended among those.
         return self._end(error, from_provider=from_provider)
 
     def close(self, dropped: bool = False) -> None:

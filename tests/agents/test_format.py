@@ -153,3 +153,13 @@ def test_fragments_that_arrive_singly_are_read_as_those_that_arrive_together(eve
     for event in events:
         assert reader.feed(frame(event)) == frame(event)
     assert reader.response() == read(events)
+
+
+@pytest.mark.parametrize("joined", range(1, 6))
+def test_text_keeps_its_order_when_some_fragments_arrive_in_one_read(joined):
+    start, *fragments, end = map(frame, text("m", *"0123456789"))
+    for _ in range(2):  # Skipping starts with the second stream of a shape.
+        reader = RUN.replies.reader(INPUT, keep=True)
+        for data in (frame(STARTED), start, b"".join(fragments[:joined]), *fragments[joined:], end):
+            reader.feed(data)
+        assert reader.response().text == "0123456789"

@@ -48,7 +48,8 @@ class RunReader(Reader):
     def feed(self, data: bytes) -> bytes:
         if not self.keep or self._relayer:
             return super().feed(data)
-        head, growing = self._fragment, self.transcript.growing
+        # Text that is still to be read comes first.
+        head, growing = None if self._unread or self.lane.reads else self._fragment, self.transcript.growing
         if head and growing is not None and data.startswith(head) and (text := _delta_after(head, data)) is not None:
             self._kept_bytes += len(data)
             if self._kept_bytes <= limits.MAX_BODY_BYTES:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 BOM = b"\xef\xbb\xbf"
 
 Buffer = bytes | bytearray
+Unwrapped = tuple[str | None, bytes]
 
 
 class Framing(ABC):
@@ -19,8 +20,12 @@ class Framing(ABC):
         """Where the frame at `start` ends, or -1 if it goes on. An earlier call saw `buffer[:searched]`."""
 
     @abstractmethod
-    def unwrap(self, frame: bytes) -> tuple[str | None, bytes]:
+    def unwrap(self, frame: bytes) -> Unwrapped:
         """The event's name and data. The data is empty for comments and padding."""
+
+    def unwrap_sole(self, read: bytes) -> Unwrapped | None:
+        """The same for a read that is exactly one frame, as most are. `None` for any other."""
+        return self.unwrap(read) if self.textual and 1 < len(read) == self.end(read, 0, 0) else None
 
     @abstractmethod
     def wrap(self, data: bytes, name: str | None = None) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 
-from chatobs.wire.framing.base import BOM, Buffer, Framing
+from chatobs.wire.framing.base import BOM, Buffer, Framing, Unwrapped
 
 _BLANK_LINE = re.compile(rb"(?>\r\n|\n|\r){2}").search
 _FIELDS = (b"", b"data", b"event", b"id", b"retry")
@@ -26,15 +26,12 @@ class ServerSentEvents(Framing):
         found = _BLANK_LINE(buffer, start)
         return found.end() if found else -1
 
-    def unwrap(self, frame: bytes) -> tuple[str | None, bytes]:
-        if not self._has_returns:
-            # Nearly every frame has one of these two layouts.
-            first, _, rest = frame.partition(b"\n")
-            if rest == b"\n":
-                if first[:6] == b"data: ":
-                    return None, first[6:]
-            elif first[:7] == b"event: " and rest[:6] == b"data: " and rest.find(10) == len(rest) - 2:
-                return first[7:].decode(errors="replace"), rest[6:-2]
+    def unwrap_sole(self, read: bytes) -> Unwrapped | None:
+        return _in_usual_layout(read) or super().unwrap_sole(read)
+
+    def unwrap(self, frame: bytes) -> Unwrapped:
+        if usual := _in_usual_layout(frame):
+            return usual
         name, data, foreign = None, [], []
         for line in frame.removeprefix(BOM).splitlines():
             field, _, value = line.partition(b":")
@@ -49,3 +46,13 @@ class ServerSentEvents(Framing):
 
     def wrap(self, data: bytes, name: str | None = None) -> bytes:
         return b"event: %b\ndata: %b\n\n" % (name.encode(), data) if name else b"data: %b\n\n" % data
+
+
+def _in_usual_layout(frame: bytes) -> Unwrapped | None:
+    """Nearly every frame is one line of data, perhaps after its name."""
+    line, _, rest = frame.partition(b"\n")
+    name = None
+    if rest != b"\n" and line[:7] == b"event: ":
+        name = line[7:].decode("utf-8", "replace")
+        line, _, rest = rest.partition(b"\n")
+    return (name, line[6:]) if rest == b"\n" and line[:6] == b"data: " and 13 not in frame else None

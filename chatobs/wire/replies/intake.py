@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
+from itertools import repeat
 from typing import TYPE_CHECKING
 
+from chatobs.call.format import Lane
 from chatobs.safety import limits
 from chatobs.wire.framing.array import JsonArray
 from chatobs.wire.framing.aws import AwsEventStream
-from chatobs.wire.framing.base import BOM, Buffer, Framing
+from chatobs.wire.framing.base import BOM, Buffer, Framing, Unwrapped
 from chatobs.wire.framing.lines import JsonLines
 from chatobs.wire.framing.sse import ServerSentEvents
 from chatobs.wire.replies import shapes
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 _first_mark = re.compile(b"[^ \t\r\n%b]" % BOM).search
 _SHORT = 4096
-_LONGEST_RUN = 256
+_MAX_UNREAD = 256
+_SLACK = 64
+"""Bytes by which a read in the lane may exceed the frame that it resembles. A stream's ending takes more."""
 _FREE_LESSONS, _LESSON_INTERVAL = 4, 16
 
 
@@ -26,13 +30,8 @@ class PastLimitError(Exception):
 
 
 class Intake(ABC):
-    """`skim` runs for every network read of every stream, so all state is in slots, which are the fastest to read."""
-
     __slots__ = (
-        "_fits",
         "_framing",
-        "_head",
-        "_head_size",
         "_hid_last",
         "_hiding",
         "_is_json",
@@ -44,9 +43,11 @@ class Intake(ABC):
         "_rest",
         "_running",
         "_shape",
+        "_short",
         "_skipped",
         "_unread",
         "chunks",
+        "lane",
     )
 
     def __init__(self, keep: bool, hiding: bool, relayer: "Relayer | None") -> None:
@@ -67,10 +68,11 @@ class Intake(ABC):
         """When content is kept, all such frames. They are parsed in a run, which is several times faster."""
         self._lessons = 0
         self._next_lesson = 2  # A stream's first chunk is rarely like the others.
-        self._use(shapes.NO_SHAPE)
+        self._shape, self._short, self._running = shapes.NO_SHAPE, 0, False
+        self.lane = Lane()
 
     @abstractmethod
-    def _take_frame(self, framing: Framing, frame: bytes, complete: bool) -> bool:
+    def _take_frame(self, framing: Framing, frame: bytes, event: Unwrapped, complete: bool) -> bool:
         """Read one frame. Returns whether the application may see it."""
 
     @abstractmethod
@@ -80,41 +82,42 @@ class Intake(ABC):
     @abstractmethod
     def _starts_lines(self, line: bytes) -> bool: ...
 
-    def skim(self, data: bytes) -> bool:
-        if data.startswith(self._head) and self._fits(data, self._head_size) and not self._rest:
-            if (unread := self._unread) is not None:
-                if len(unread) >= _LONGEST_RUN:
-                    return False
-                unread.append(data)
-            self.chunks += 1
-            self._skipped = data
-            return True
-        return False
-
     def feed(self, data: bytes) -> bytes:
-        if not self._rest:
-            if self._head_size and self.skim(data):
-                return data
-            framing = self._framing
-            if framing is None and self._looking and data.startswith((b"data:", b"event:")):
-                framing = self._framing = ServerSentEvents()
-            if framing and framing.textual and 1 < len(data) == framing.end(data, 0, 0) <= limits.MAX_EVENT_BYTES:
-                return self._take_sole(framing, data)
-        return self._take(data, False)
+        if self.lane.reads:
+            self._take_lane()
+        if self._rest:
+            return self._take(data, False)
+        head, rest = self._shape
+        if head and data.startswith(head) and rest.fullmatch(data, len(head)) and len(self._unread or ()) < _MAX_UNREAD:
+            self._skip([data])
+            return data
+        framing = self._framing
+        if framing is None and self._looking and data.startswith((b"data:", b"event:")):
+            framing = self._framing = ServerSentEvents()
+        if not (framing and len(data) <= limits.MAX_EVENT_BYTES and (event := framing.unwrap_sole(data))):
+            return self._take(data, False)
+        try:
+            self._hid_last = not self._take_frame(framing, data, event, True)
+        except PastLimitError:
+            self._stop_looking()
+            return data
+        return self._relayer.output() if self._relayer else b"" if self._hid_last else data
+
+    def _take_lane(self) -> None:
+        """Reads that do not fit the shape after all, and those after them, are read like any others."""
+        reads, (head, rest) = self.lane.reads, self._shape
+        run = reads.copy()
+        del reads[: len(run)]  # Another thread may be closing the stream that this one reads.
+        fitting = len(run) if self._hiding else [*map(rest.fullmatch, run, repeat(len(head))), None].index(None)
+        if fitting:
+            self._skip(run[:fitting])
+        if fitting < len(run):
+            self._take(b"".join(run[fitting:]), False)
 
     def _stop_looking(self) -> None:
         self._looking, self._framing, self._rest, self._is_json = False, None, b"", False
         self._use(shapes.NO_SHAPE)
         self._unread = None
-
-    def _take_sole(self, framing: Framing, frame: bytes) -> bytes:
-        """Most reads are exactly one frame."""
-        try:
-            self._hid_last = not self._take_frame(framing, frame, True)
-        except PastLimitError:
-            self._stop_looking()
-            return frame
-        return self._relayer.output() if self._relayer else b"" if self._hid_last else frame
 
     def _take(self, data: bytes, last: bool) -> bytes:
         if not self._looking:
@@ -133,6 +136,7 @@ class Intake(ABC):
             data = self._take_frames(framing, buffer, searched, data, last)
         else:
             data = self._take_unframed(buffer, data, last)
+        self._set_lane()
         return self._relayer.output() if self._relayer else data
 
     def _sniff(self, buffer: Buffer, searched: int) -> Framing | None:
@@ -175,7 +179,7 @@ class Intake(ABC):
         try:
             while start < size:
                 # A long frame is not matched again for each of its pieces.
-                if self._head_size and (start or searched < _SHORT) and len(self._unread or ()) < _LONGEST_RUN:
+                if self._shape.head and (start or searched < _SHORT) and len(self._unread or ()) < _MAX_UNREAD:
                     start = self._skip_repeats(buffer, start)
                     if start == size:
                         break
@@ -187,7 +191,7 @@ class Intake(ABC):
                     break
                 frame = bytes(buffer[start:end])
                 if not (self._hid_last and frame == b"\n"):  # The second half of a hidden frame's CRLF.
-                    self._hid_last = not self._take_frame(framing, frame, found >= 0)
+                    self._hid_last = not self._take_frame(framing, frame, framing.unwrap(frame), found >= 0)
                 if self._hid_last:
                     shown.append(buffer[shown_to:start])
                     shown_to = end
@@ -204,18 +208,19 @@ class Intake(ABC):
         return data
 
     def _skip_repeats(self, buffer: Buffer, start: int) -> int:
-        head, size, match, latest = self._head, self._head_size, self._shape.rest.match, -1
-        unread = self._unread
-        while buffer.startswith(head, start) and (found := match(buffer, start + size)):
-            self.chunks += 1
-            latest, start = start, found.end()
-            if unread is not None:
-                unread.append(bytes(buffer[latest:start]))
-                if len(unread) >= _LONGEST_RUN:
-                    break
-        if latest >= 0:
-            self._skipped = bytes(buffer[latest:start])
+        head, rest = self._shape
+        frames: list[bytes] = []
+        while buffer.startswith(head, start) and (found := rest.match(buffer, start + len(head))):
+            frames.append(bytes(buffer[start : (start := found.end())]))
+        if frames:
+            self._skip(frames)
         return start
+
+    def _skip(self, frames: list[bytes]) -> None:
+        self.chunks += len(frames)
+        self._skipped = frames[-1]
+        if self._unread is not None:
+            self._unread += frames
 
     def _learn(self, format_name: str, frame: bytes, data: bytes, running: bool) -> None:
         """Skip later frames of this one's shape. Learning is rationed, since some streams never repeat themselves."""
@@ -223,12 +228,17 @@ class Intake(ABC):
         if self._lessons >= _FREE_LESSONS:
             self._next_lesson = self.chunks + _LESSON_INTERVAL
         # A shape that never fitted suggests that something in its head keeps changing.
-        loose = self._lessons > 2 and self._head_size > 0 and self._skipped is None
+        loose = self._lessons > 2 and bool(self._shape.head) and self._skipped is None
         if shape := shapes.learn(format_name, frame, data, loose):
-            self._use(shape, running)
+            self._use(shape, len(frame) + _SLACK, running)
 
-    def _use(self, shape: shapes.Shape, running: bool = False) -> None:
+    def _use(self, shape: shapes.Shape, short: int = 0, running: bool = False) -> None:
         self._running = running
         """The last frame that was skipped has totals to be read."""
-        self._shape, self._head, self._head_size, self._fits = shape, shape.head, len(shape.head), shape.rest.fullmatch
-        self._skipped = None
+        self._shape, self._short, self._skipped = shape, short, None
+        self._set_lane()
+
+    def _set_lane(self) -> None:
+        """Closed in the middle of a frame. While frames may have to be hidden, no read passes on its length alone."""
+        lane, (head, rest) = self.lane, shapes.NO_SHAPE if self._rest else self._shape
+        lane.head, lane.fits, lane.short = head, rest.fullmatch, 0 if self._rest or self._hiding else self._short

@@ -13,7 +13,7 @@ from chatobs.call.jsontext import Json
 from chatobs.call.response import ChatResponse
 from chatobs.call.usage import NO_USAGE
 from chatobs.safety import faults, limits
-from chatobs.wire.framing.base import Framing
+from chatobs.wire.framing.base import Framing, Unwrapped
 from chatobs.wire.replies.errors import INVALID_RESPONSE, error_in
 from chatobs.wire.replies.intake import Intake, PastLimitError
 from chatobs.wire.replies.pieces import joined
@@ -96,6 +96,8 @@ class Reader(Intake):
         return self.ended or self.choices_finished()
 
     def flush(self) -> bytes:
+        if self.lane.reads:
+            self._take_lane()
         data = self._take(b"", True)
         self.ended = self.ended or self.begun_choices_finished()
         if not self._has_events and self._result is None:
@@ -106,6 +108,8 @@ class Reader(Intake):
         return self._relayer.release(late) if self._relayer else b""
 
     def response(self) -> ChatResponse:
+        if self.lane.reads:
+            self._take_lane()
         if self._result is None:
             try:
                 whole = self.codec.read_whole(bytes(self._rest), self.request) if self._is_json else None
@@ -153,8 +157,8 @@ class Reader(Intake):
                 raise _unreadable()
             self._relayer.take_whole(self._result)
 
-    def _take_frame(self, framing: Framing, frame: bytes, complete: bool) -> bool:
-        name, data = framing.unwrap(frame)
+    def _take_frame(self, framing: Framing, frame: bytes, unwrapped: Unwrapped, complete: bool) -> bool:
+        name, data = unwrapped
         kind = UNIQUE
         if data.startswith(b"[DONE]"):
             self.done = self.ended = self._has_events = True

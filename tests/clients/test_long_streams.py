@@ -1,0 +1,141 @@
+"""The middle of a long stream passes unread and is read in runs, which must change nothing that is recorded."""
+
+import asyncio
+
+import httpx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import chatobs.testing
+from chatobs.call.format import LANE_LENGTH
+from chatobs.call.usage import Usage
+from chatobs.exchange.body import Frames, body_class
+from chatobs.exchange.tap import Tap
+from tests.wire.repeats import REPEATED, near_repeats
+from tests.wire.reply_samples import (
+    ANTHROPIC,
+    CHAT,
+    DONE,
+    GEMINI,
+    OLLAMA,
+    RESPONSES,
+    chunk,
+    cut,
+    facts,
+    sse,
+    usage_chunk,
+)
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
+randoms = st.randoms(use_true_random=True)
+
+PATHS = {
+    CHAT: "/v1/chat/completions",
+    RESPONSES: "/v1/responses",
+    ANTHROPIC: "/v1/messages",
+    GEMINI: "/v1beta/models/m:streamGenerateContent",
+    OLLAMA: "/api/chat",
+}
+REQUEST = {"model": "m", "messages": [], "input": "", "contents": [], "max_tokens": 1, "stream": True}
+TEXTS = sse(*(chunk(f"{n} ") for n in range(2 * LANE_LENGTH + 9)))
+ENDING = [*sse(chunk(finish="stop"), usage_chunk()), DONE]
+
+
+def opened(reads, codec=CHAT, kind=httpx.Client):
+    body = body_class(httpx, Frames)(reads)
+    client = kind(transport=httpx.MockTransport(lambda _: httpx.Response(200, stream=body)))
+    return client.send(client.build_request("POST", f"http://model.test{PATHS[codec]}", json=REQUEST), stream=True)
+
+
+def read_sync(reads, codec=CHAT):
+    return b"".join(opened(reads, codec).iter_raw())
+
+
+def read_async(reads, codec=CHAT):
+    async def read():
+        return b"".join([data async for data in (await opened(reads, codec, httpx.AsyncClient)).aiter_raw()])
+
+    return asyncio.run(read())
+
+
+def as_a_network_would(frames, random):
+    """Mostly a frame for each read, with some joined and some split."""
+    body, ends, size = b"".join(frames), [], 0
+    for frame in frames:
+        size += len(frame)
+        ends += random.choices([[size], [], [size, size - random.randrange(len(frame))]], [18, 1, 1])[0]
+    return cut(body, ends)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize(("codec", "make"), REPEATED.values(), ids=REPEATED)
+@quick
+@given(random=randoms, read=st.sampled_from([read_sync, read_async]))
+def test_the_record_agrees_with_a_full_parse(codec, make, keep, random, read):
+    frames = near_repeats(codec, make, random, LANE_LENGTH + 40, random.choice([0, 0.01, 0.1]))
+    full = codec.reader(REQUEST, keep=keep)
+    full._next_lesson = float("inf")  # It learns no shape, so it parses every frame as it comes.
+    frames = [frame for frame in frames if not full.done and full.feed(frame)]
+    full.flush()
+
+    with chatobs.testing.capture(keep_content=keep) as captured:
+        assert read(as_a_network_would(frames, random), codec) == b"".join(frames)
+
+    ((leg,),) = [call.legs for call in captured.calls]
+    assert (facts(leg.response), leg.chunks) == (facts(full.response()), full.chunks)
+    assert leg.response.body == full.response().body
+
+
+@quick
+@given(random=randoms, read=st.sampled_from([read_sync, read_async]))
+def test_the_usage_that_was_added_stays_hidden(random, read):
+    with chatobs.testing.capture(keep_content=False) as captured:
+        chatobs.instrument(stream_usage=True)
+        assert read(as_a_network_would([*TEXTS, *ENDING], random)) == b"".join([*TEXTS, ENDING[0], DONE])
+
+    assert [(call.usage, call.legs[0].chunks) for call in captured.calls] == [(Usage(7, 3), len(TEXTS) + 1)]
+
+
+@pytest.mark.parametrize("read", [read_sync, read_async])
+@pytest.mark.parametrize("stream_usage", [False, True])
+def test_most_reads_do_pass_unread(read, stream_usage, captured, monkeypatch):
+    chatobs.instrument(stream_usage=stream_usage)
+    fed, feed = [], Tap.feed
+    monkeypatch.setattr(Tap, "feed", lambda tap, data: fed.append(data) or feed(tap, data))
+
+    read([*TEXTS, *ENDING])
+
+    assert 2 + len(ENDING) < len(fed) < 12
+
+
+def test_a_call_ends_with_the_read_that_holds_its_last_text_and_its_ending(captured):
+    reads = opened([*TEXTS[:20], b"".join([TEXTS[20], *ENDING])]).iter_raw()
+
+    for _ in range(21):
+        next(reads)
+
+    captured.assert_call(outcome="ok", output_tokens=3)
+
+
+def test_a_stream_closed_midway_counts_the_chunks_that_were_read(captured):
+    response = opened(TEXTS)
+    reads = response.iter_raw()
+    for _ in range(20):
+        next(reads)
+
+    response.close()
+
+    assert [(call.outcome, call.legs[0].chunks) for call in captured.calls] == [("cancelled", 20)]
+
+
+def test_a_connection_that_breaks_after_the_last_event_is_no_failure(captured):
+    def reads():
+        yield from sse(*(chunk("a", usage={"prompt_tokens": 7, "completion_tokens": n}) for n in range(20)))
+        yield sse(chunk("a", "stop", usage={"prompt_tokens": 7, "completion_tokens": 20}))[0] + DONE
+        raise httpx.ReadError("reset")
+
+    with pytest.raises(httpx.ReadError):
+        read_sync(reads())
+
+    captured.assert_call(outcome="ok", output_tokens=20)
