@@ -4,9 +4,9 @@ import html
 import sys
 import threading
 from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 
 import msgspec
-from msgspec import Struct, structs
 
 from chatobs.call.completed import CompletedCall
 from chatobs.safety.forking import after_fork
@@ -21,7 +21,8 @@ _SHORTEST_NAME = 8
 _DROPPED_WHEN_NARROW = ("provider", "max", "mean")
 
 
-class Row(Struct, gc=False):
+@dataclass(slots=True)  # Every call changes one, and the interpreter writes plain slots faster than those of a Struct.
+class Row:
     provider: str
     model: str
     calls: int = 0
@@ -37,7 +38,7 @@ class Row(Struct, gc=False):
     """Replies whose usage or price is unknown."""
 
     def __add__(self, other: "Row") -> "Row":
-        pairs = zip(structs.astuple(self)[2:], structs.astuple(other)[2:], strict=True)
+        pairs = zip(astuple(self)[2:], astuple(other)[2:], strict=True)
         total = Row(
             self.provider, self.model, *(ours if theirs is None else (ours or 0) + theirs for ours, theirs in pairs)
         )

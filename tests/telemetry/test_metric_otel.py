@@ -122,6 +122,7 @@ def test_an_endpoint_gets_the_same_series_as_prometheus(otlp):
         (0xABC, 0xDEF, 4.0)
     ]
     assert not error.exemplars
+    assert (ok.min, ok.max) == (4.0, 4.0)
 
 
 def test_exemplars_link_the_calls_own_span_and_never_the_current_one(meters, reader):
@@ -204,6 +205,7 @@ def test_deltas_add_up_even_after_a_refused_export(otlp, monkeypatch):
     assert [otlp_total(each, "chatobs.calls.active") for each in (first, second)] == [1, 1]
     before, after = (otlp_points(each, table.DURATION.name)[0] for each in (first, second))
     assert (after.count, after.start_time_unix_nano) == (2, before.time_unix_nano)
+    assert not any(point.HasField(name) for point in (before, after) for name in ("min", "max"))
 
 
 def test_an_endpoint_is_sent_to_on_the_interval(otlp, monkeypatch):
@@ -246,8 +248,8 @@ def test_a_global_provider_that_is_set_later_takes_over_from_the_endpoint(run_sc
             set_meter_provider(MeterProvider([reader]))
             run(metrics, leg())
             run(metrics, leg())
-        (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
-        found = {{metric.name: metric.data.data_points for metric in scope.metrics}}
+        scopes = reader.get_metrics_data().resource_metrics[0].scope_metrics
+        found = {{metric.name: metric.data.data_points for scope in scopes for metric in scope.metrics}}
         assert sum(point.value for point in found["chatobs.calls"]) == 2
         assert found["gen_ai.client.operation.duration"][0].count == 2
         from prometheus_client import REGISTRY

@@ -15,14 +15,18 @@ Snapshot = dict[Metric, dict[Labels, Point]]
 
 
 def encode(snapshot: Snapshot, resource: Resource, now: float | None, delta: Collection[str] = ()) -> sdk.MetricsData:
+    scope = scope_metrics(snapshot, now, delta)
+    return sdk.MetricsData([sdk.ResourceMetrics(resource, [scope], resource.schema_url)])
+
+
+def scope_metrics(snapshot: Snapshot, now: float | None, delta: Collection[str] = ()) -> sdk.ScopeMetrics:
     """`delta` holds the kinds whose points are differences. With no `now`, each point is dated at its birth."""
     metrics = [
         sdk.Metric(metric.name, metric.description, metric.unit, _data(metric, points, now, metric.kind in delta))
         for metric, points in snapshot.items()
         if points
     ]
-    scope = sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")
-    return sdk.MetricsData([sdk.ResourceMetrics(resource, [scope], resource.schema_url)])
+    return sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")
 
 
 def zero(point: Point, now: float) -> Point:
@@ -30,10 +34,13 @@ def zero(point: Point, now: float) -> Point:
     return Point(max(point.born, now - 600), type(point.value)(), (0,) * len(point.counts))
 
 
-def since(point: Point, sent: Point | None, sent_at: float, as_delta: bool) -> Point:
-    """A point without the exemplars that went out with `sent`, and as a delta without its values too."""
+def since(point: Point, sent: Point | None, sent_at: float = 0.0, as_delta: bool = False) -> Point:
+    """A point without the exemplars that went out with `sent`, and as a delta without its values too.
+
+    A delta has no minimum or maximum, since ours cover the whole life of a series.
+    """
     if sent is None:
-        return point
+        return point._replace(least=None, most=None) if as_delta else point
     fresh = tuple(None if new is old else new for new, old in zip(point.exemplars, sent.exemplars, strict=True))
     if not as_delta:
         return point._replace(exemplars=fresh)
@@ -60,7 +67,7 @@ def _histogram_point(
     ]
     count = sum(point.counts)
     return sdk.HistogramDataPoint(
-        attributes, born, at, count, point.value, point.counts, metric.buckets, None, None, exemplars
+        attributes, born, at, count, point.value, point.counts, metric.buckets, point.least, point.most, exemplars
     )
 
 

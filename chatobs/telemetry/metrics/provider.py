@@ -24,7 +24,7 @@ MAX_ZEROS = 1000
 """The SDK folds a metric's series into one after 2000, and series at zero must not use that allowance up."""
 
 BATCH_SIZE = 8
-"""Calls whose histogram values go to the SDK together. Its code is then in the CPU's cache, and takes half the time."""
+"""Calls whose histogram values go to the SDK together. Its code is then in the CPU's cache, and a quarter faster."""
 
 # An empty context would stand for the current one, and so link a value to whichever span is open.
 _NO_SPAN = set_span_in_context(INVALID_SPAN, Context())
@@ -37,6 +37,7 @@ class ProviderOutlet(Outlet):
     def __init__(self, provider: MeterProvider) -> None:
         super().__init__(standard_only=True)
         meter = provider.get_meter(SCOPE)
+        is_sdk = type(meter).__module__.startswith("opentelemetry.sdk.")
         observable: dict[str, Callable[..., object]] = {
             "counter": meter.create_observable_counter,
             "updown": meter.create_observable_up_down_counter,
@@ -44,16 +45,23 @@ class ProviderOutlet(Outlet):
         }
         self._waiting: deque[tuple[Observations, SpanContext | None]] = deque()
         # The SDK runs every callback before it reads a histogram, so a reader never misses what is waiting.
-        self._batch_size = BATCH_SIZE if type(meter).__module__.startswith("opentelemetry.sdk.") else 1
+        self._batch_size = BATCH_SIZE if is_sdk else 1
         after_fork(self._waiting.clear)
-        self._record = {}
+        histograms = {}
         for metric in METRICS:
             if metric.kind == "histogram":
-                self._record[metric] = meter.create_histogram(
+                histograms[metric] = meter.create_histogram(
                     metric.name, metric.unit, metric.description, explicit_bucket_boundaries_advisory=metric.buckets
-                ).record
+                )
             else:
                 observable[metric.kind](metric.name, [partial(self._observe, metric)], metric.unit, metric.description)
+        self._record = {metric: histogram.record for metric, histogram in histograms.items()}
+        self.needs_records = True
+        """Some reader does not get our totals, so the provider must be given each value."""
+        if is_sdk:
+            from chatobs.telemetry.metrics import producer  # It imports the SDK.
+
+            producer.attach(provider, tuple(histograms.values()), self)
 
     def record(self, observations: Observations, span: SpanContext | None) -> None:
         self._waiting.append((observations, span))

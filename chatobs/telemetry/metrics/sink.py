@@ -63,8 +63,9 @@ class Metrics:
             self._settle()
         index, source = self._index, live.source
         own = index.own_values(live, live.attributes) if index.label_keys else ()
+        key = source.format.span_operation, source.destination.provider, source.model, own, False, True
         with index.store.lock:
-            series = index[source.format.span_operation, source.destination.provider, source.model, own, False]
+            series = index.get(key) or index[key]
             series.active.add(1)
         return series
 
@@ -73,7 +74,7 @@ class Metrics:
     ) -> None:
         """Without `standard`, another library reports this call's `gen_ai.*` histograms to OpenTelemetry."""
         # In a forked child the store has a new lock, and never counted its parent's calls as in flight.
-        if isinstance(token, Series) and token.lock is token.store.lock:
+        if type(token) is Series and token.lock is token.store.lock:
             with token.lock:
                 token.active.add(-1)
         elif self._idle:
@@ -86,7 +87,7 @@ class Metrics:
             observations = tally(call, index, own, standard)
             for cell, value in observations:
                 cell.observe(value, sampled, now)
-        if standard and self._histograms is not None:
+        if standard and self._histograms is not None and self._histograms.needs_records:
             self._histograms.record(observations, span_context)
 
     def flush(self, timeout: float) -> bool:

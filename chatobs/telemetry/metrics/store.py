@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from chatobs.safety.forking import after_fork
 from chatobs.telemetry.metrics.caps import Caps
-from chatobs.telemetry.metrics.cells import Cell, Labels, Point
+from chatobs.telemetry.metrics.cells import Cell, Labels, MirroredCell, Point
 from chatobs.telemetry.metrics.table import HEALTH, METRICS, Metric
 
 Mirror = Callable[[Metric, Labels], Callable[[float], None] | None]
@@ -38,7 +38,8 @@ class Store:
         with self.lock:
             cells = self._cells[metric]
             if (labels, standard) not in cells:
-                cells[labels, standard] = Cell(metric, labels, self._mirror(metric, labels) if self._mirror else None)
+                mirror = self._mirror(metric, labels) if self._mirror else None
+                cells[labels, standard] = MirroredCell(metric, labels, mirror) if mirror else Cell(metric, labels)
             return cells[labels, standard]
 
     def read(self, metric: Metric, standard_only: bool) -> list[tuple[Labels, Point]]:

@@ -146,6 +146,7 @@ METRICS = (
     INTERNAL_ERRORS,
     HOOKS_DROPPED,
 )
+HISTOGRAMS = tuple(metric for metric in METRICS if metric.kind == "histogram")
 HEALTH = {"internal_error": INTERNAL_ERRORS, "hook_dropped": HOOKS_DROPPED}
 
 OUTCOMES = ("ok", "error", "cancelled", "short_circuit", "denied")

@@ -5,7 +5,7 @@ from chatobs.call.live import Leg
 from chatobs.call.pricing.rates import MAX_COUNT
 from chatobs.call.response import FILTERED, TRUNCATED, ChatResponse
 from chatobs.telemetry.metrics.cells import Cell
-from chatobs.telemetry.metrics.series import NO_LABEL, Series, SeriesIndex
+from chatobs.telemetry.metrics.series import Series, SeriesIndex
 
 Observations = list[tuple[Cell, float]]
 
@@ -15,47 +15,53 @@ _ORDINARY = frozenset({(), ("stop",), ("end_turn",), ("tool_calls",), ("tool_use
 
 def tally(call: CompletedCall, index: SeriesIndex, own: tuple[str, ...], standard: bool) -> Observations:
     """Add to the counters and gauges, and return what the histograms are due. Each leg is charged to its own model."""
-    source, legs = call.live.source, call.legs
+    source, legs, duration = call.live.source, call.legs, call.duration
     operation, name = source.format.operation, source.format.span_operation
     observations: Observations = []
-    ended = call.started + call.duration
-    outside = call.duration
+    call_ended = call.started + duration
+    outside = duration
     accounted = True
     if not legs:
-        series = index[name, source.destination.provider, source.model, own, False]
+        series = index[name, source.destination.provider, source.model, own, False, standard]
     for leg in legs:
         response = leg.response
-        if response is not None and leg.error_type is not None and not response.usage and not leg.chunks:
+        if leg.error_type is not None and response is not None and not response.usage and not leg.chunks:
             response = None  # An error inside a 200, before any answer.
-        series = index[name, leg.destination.provider, leg.model, own, response is not None]
-        outside -= _attempts(series, leg, ended, fell_back=leg.error_type is not None and leg is not legs[-1])
+        key = name, leg.destination.provider, leg.model, own, response is not None, standard
+        series = index.get(key) or index[key]
+        ended = call_ended if leg.ended is None or leg.ended > call_ended else leg.ended
+        spent = ended - leg.started if ended > leg.started else 0.0
+        outside -= spent
+        if leg.attempts > 1 or leg.error_type is not None:
+            spent -= _retries(series, leg, spent, fell_back=leg.error_type is not None and leg is not legs[-1])
+        series.provider_time.add(spent)
         if leg.rate_limits:
             _rate_limits(series, leg)
         if response is not None and operation != "agent":
-            gap = _reply(series, response, leg.cost, operation == "chat", observations, standard)
+            gap = _reply(series, response, leg.cost, operation == "chat", observations)
             if gap and accounted:  # Once for each call, so that these can be divided by the number of calls.
                 accounted = False
                 series.anomalies[gap].add(1)
 
-    series.calls[call.outcome].add(1)
     if outside > 0:
-        series.time["interceptors"].add(outside)
-    histograms = series.histograms[standard]
-    duration = histograms.by_error[call.error_type] if call.error_type else histograms.by_outcome[call.outcome]
-    observations.append((duration, call.duration))
+        series.interceptor_time.add(outside)
+    if call.outcome == "ok":
+        series.ok.add(1)
+        durations = series.ok_durations or series.make("ok_durations")
+    else:
+        series.calls[call.outcome].add(1)
+        durations = series.failures[call.error_type] if call.error_type else series.durations[call.outcome]
+    observations.append((durations, duration))
     if source.streaming and legs and not source.served and (first := leg.first_chunk_at) is not None:
-        observations.append((histograms.first_chunk[NO_LABEL], max(0.0, first - call.started)))
+        observations.append((series.first_chunk or series.make("first_chunk"), max(0.0, first - call.started)))
         if leg.chunks > 1 and leg.last_chunk_at is not None:
-            observations.append((histograms.per_chunk[NO_LABEL], (leg.last_chunk_at - first) / (leg.chunks - 1)))
+            mean = (leg.last_chunk_at - first) / (leg.chunks - 1)
+            observations.append((series.per_chunk or series.make("per_chunk"), mean))
     return observations
 
 
-def _attempts(series: Series, leg: Leg, call_ended: float, fell_back: bool) -> float:
-    """Count a leg's retries and divide its time between them and the provider. Returns that time."""
-    ended = leg.ended
-    if ended is None or ended > call_ended:
-        ended = call_ended
-    spent = ended - leg.started if ended > leg.started else 0.0
+def _retries(series: Series, leg: Leg, spent: float, fell_back: bool) -> float:
+    """Count a leg's retries. Returns the part of the time `spent` on it that went to them."""
     wasted = 0.0
     if leg.attempts > 1:
         wasted = min(spent, max(0.0, leg.last_attempt_started - leg.started))
@@ -66,8 +72,7 @@ def _attempts(series: Series, leg: Leg, call_ended: float, fell_back: bool) -> f
         series.retries["fallback"].add(1)
     if wasted:
         series.time["retries"].add(wasted)
-    series.time["provider"].add(spent - wasted)
-    return spent
+    return wasted
 
 
 def _rate_limits(series: Series, leg: Leg) -> None:
@@ -79,34 +84,29 @@ def _rate_limits(series: Series, leg: Leg) -> None:
 
 
 def _reply(
-    series: Series,
-    response: ChatResponse,
-    cost: float | None,
-    has_output: bool,
-    observations: Observations,
-    standard: bool,
+    series: Series, response: ChatResponse, cost: float | None, has_output: bool, observations: Observations
 ) -> str | None:
     """Count a reply's tokens, cost and ending. Returns the anomaly that keeps it from being fully priced, if any."""
-    usage, tokens, sizes = response.usage, series.tokens, series.histograms[standard].tokens
+    usage = response.usage
     gap = None if cost is not None else "price_unknown"
     if (count := usage.input_tokens) is not None and 0 <= count <= MAX_COUNT:
-        tokens["input"].add(count)
-        observations.append((sizes["input"], count))
+        (series.input or series.make("input")).add(count)
+        observations.append((series.input_sizes or series.make("input_sizes"), count))
     else:
         gap = "usage_missing"
     if (count := usage.output_tokens) is not None and 0 <= count <= MAX_COUNT:
-        tokens["output"].add(count)
-        observations.append((sizes["output"], count))
+        (series.output or series.make("output")).add(count)
+        observations.append((series.output_sizes or series.make("output_sizes"), count))
     elif has_output:
         gap = "usage_missing"
     if (count := usage.cache_read_tokens) is not None and 0 <= count <= MAX_COUNT:
-        tokens["cache_read"].add(count)
+        (series.cache_read or series.make("cache_read")).add(count)
     if (count := usage.cache_write_tokens) is not None and 0 <= count <= MAX_COUNT:
-        tokens["cache_write"].add(count)
+        (series.cache_write or series.make("cache_write")).add(count)
     if (count := usage.reasoning_tokens) is not None and 0 <= count <= MAX_COUNT:
-        tokens["reasoning"].add(count)
+        (series.reasoning or series.make("reasoning")).add(count)
     if cost is not None:
-        series.cost[NO_LABEL].add(cost)
+        (series.cost or series.make("cost")).add(cost)
     if response.finish_reasons not in _ORDINARY:
         for kind in {_ANOMALY_OF.get(reason.lower()) for reason in response.finish_reasons}:
             if kind:
