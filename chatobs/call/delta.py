@@ -30,7 +30,7 @@ class Delta(Struct, frozen=True, gc=False):
 
     def replace(self, **changes: Any) -> "Delta":
         for name in ("reasoning", "tool_calls"):
-            if changes.get(name, getattr(self, name)) != getattr(self, name):
+            if name in changes and changes[name] != getattr(self, name):
                 raise EditError(f"a listener can edit a delta's text, but not its {name}")
         return structs.replace(self, **changes)
 

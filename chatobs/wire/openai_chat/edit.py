@@ -54,7 +54,10 @@ class ChoicesEditor(Editor):
 
     def ends(self, event: Json) -> bool:
         choices = objects(event.get("choices"))
-        return any(choice.get("finish_reason") for choice in choices) if choices else bool(event.get("usage"))
+        for choice in choices:
+            if choice.get("finish_reason"):
+                return True
+        return not choices and bool(event.get("usage"))
 
     def say(self, delta: Delta) -> Json:
         choice = {"index": delta.choice, "logprobs": None, "finish_reason": None}
@@ -98,9 +101,15 @@ class ChatEditor(ChoicesEditor):
         for choice in objects(event.get("choices")):
             index = index_of(choice)
             delivered = self._delivered.setdefault(index, [])
-            delivered.append(text_of(_delta(choice).get("content")))
+            content = _delta(choice).get("content")
+            delivered.append(content if type(content) is str else text_of(content))
             # Perplexity repeats the whole text so far beside each delta.
-            if index in edited and "delta" in choice and mapping(choice.get("message")).get("content"):
+            if (
+                "message" in choice
+                and "delta" in choice
+                and index in edited
+                and mapping(choice["message"]).get("content")
+            ):
                 choice["message"]["content"], changed = "".join(delivered), True
         return changed
 
@@ -120,7 +129,9 @@ def put_text(choice: Json, key: str, text: str) -> None:
 
 
 def forget_spelling(choice: Json) -> None:
-    choice.update((key, None) for key in SPELLINGS_OF_TEXT if key in choice)
+    for key in SPELLINGS_OF_TEXT:
+        if key in choice:
+            choice[key] = None
 
 
 def _is_text(part: Json) -> bool:
@@ -128,7 +139,8 @@ def _is_text(part: Json) -> bool:
 
 
 def _delta(choice: Json) -> Json:
-    return mapping(choice["delta"] if "delta" in choice else choice.get("message"))
+    delta = choice["delta"] if "delta" in choice else choice.get("message")
+    return delta if type(delta) is dict else {}
 
 
 def _reasoning(delta: Json) -> str:

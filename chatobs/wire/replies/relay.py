@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from chatobs.call import jsontext
 from chatobs.call.delta import Delta, ToolCallDelta
@@ -19,15 +20,14 @@ if TYPE_CHECKING:
     from chatobs.wire.replies.codec import Replies
 
 
-@dataclass(slots=True)
-class _Frame:
+class _Frame(Struct):
     event: Json | None
     name: str | None
     original: bytes | None = None
     """`None` once the event has to be written anew."""
     choices: Collection[int] = ()
-    ending: bool = False
-    texts: dict[int, tuple[str, Callable[[str], None]]] = field(default_factory=dict)
+    """Known only where they decide what is withheld."""
+    texts: dict[int, tuple[str, Callable[[str], None]]] = {}
     """For each choice, the last text in the event and how to replace it."""
 
 
@@ -61,23 +61,25 @@ class Relayer:
     ) -> None:
         """Take the provider's next frame. `last` says that the stream is over; an incomplete frame lacks its end."""
         self._framing = framing
-        frame = _Frame(event, name, original, ending=last)
+        frame, editor, ending = _Frame(event, name, original), self._editor, last
+        extra: list[Delta] = []
         if event is not None:
-            frame.choices = self._editor.choices(event)
-            frame.ending = last or self._editor.ends(event)
-            if not complete and not frame.ending:
+            ending = last or editor.ends(event)
+            if ending or self._held:
+                frame.choices = editor.choices(event)
+            if not complete and not ending:
                 frame.original = None
-            carried = self._editor.carried(event)
-            if self._held and frame.choices and not frame.ending:
+            carried = editor.carried(event)
+            if frame.choices and not ending:
                 self._resume(frame.choices)
-            extra = [delta for item in carried for delta in self._pass(frame, item)]
-        else:
-            extra = []
-        if not self._released and (frame.ending or (self._held and not frame.choices)):
+            for item in carried:
+                extra += self._pass(frame, item)
+        if not self._released and (ending or (self._held and not frame.choices)):
             self._held.append(frame)
         else:
             self._send(frame)
-        self._say(extra)
+        if extra or self._waiting:
+            self._say(extra)
 
     def take_whole(self, response: ChatResponse) -> None:
         """Take a reply that came as one JSON body. It is withheld, since late text belongs inside it."""
@@ -117,18 +119,20 @@ class Relayer:
     def _pass(self, frame: _Frame, carried: Carried) -> list[Delta]:
         """Run a delta through the listeners. Returns the text that does not fit in its frame."""
         delta, put = carried.delta, carried.put
-        returned = self._relay(delta)
-        texts = [each for each in returned if each.text]
         text = ""
-        if put and texts and texts[0].choice == delta.choice and delta.choice not in self._waiting:
-            text = texts.pop(0).text
+        rest: list[Delta] = []
+        for returned in self._relay(delta):
+            if put and not (text or rest) and returned.choice == delta.choice and delta.choice not in self._waiting:
+                text = returned.text
+            elif returned.text:
+                rest.append(returned)
         if put and text != delta.text:
             put(text)
             frame.original = None
             self._edited.add(delta.choice)
         if put and text:
             frame.texts[delta.choice] = text, put
-        return texts
+        return rest
 
     def _say(self, deltas: list[Delta]) -> None:
         """Deliver text outside the frame that it came in, as soon as there is a place for it."""
