@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from opentelemetry.trace import Span, set_span_in_context
@@ -50,24 +50,24 @@ def _content(call: CompletedCall, redactor: Redactor) -> Json:
     source = call.live.source
     # The request as the application made it has other credentials only if an interceptor has touched it.
     requests = call.legs if call.legs and not call.live.interceptors else (None, *call.legs)
-    redactor = redactor.knowing(secret for leg in requests for secret in source.credentials(leg))
-    sent, older_left_out = _sent(call)
-    instructions: list[Message] = []
+    writer = _Writer(redactor.knowing(chain.from_iterable(map(source.credentials, requests))))
+    sent, cut = _sent(call)
+    found: Json = {}
     # The convention keeps system messages in the history, unless the format has a field for them.
     if not _INSTRUCTION_FIELDS.isdisjoint(source.format.requests.prompt_fields):
         instructions = list(takewhile(lambda message: message.role == "system", sent))
-    system, history, reply = _Writer(redactor), _Writer(redactor), _Writer(redactor)
-    found: Json = {
-        names.SYSTEM_INSTRUCTIONS: [part for message in system.messages(instructions) for part in message["parts"]],
-        # The newest messages are the ones to keep.
-        names.INPUT_MESSAGES: history.messages(sent[len(instructions) :][::-1])[::-1],
-        names.OUTPUT_MESSAGES: reply.messages([] if call.operation == "embeddings" else call.messages),
-    }
-    reasons = call.response.finish_reasons if call.response else ()
-    for message, reason in zip(found[names.OUTPUT_MESSAGES], reasons, strict=False):
-        message["finish_reason"] = label(reason)
-    found[names.CONTENT_TRUNCATED] = older_left_out or system.cut or history.cut or reply.cut
-    return {key: value for key, value in found.items() if value}
+        sent = sent[len(instructions) :]
+        if parts := [part for message in writer.messages(instructions) for part in message["parts"]]:
+            found[names.SYSTEM_INSTRUCTIONS] = parts
+    if sent:  # The newest messages are the ones to keep.
+        found[names.INPUT_MESSAGES] = writer.messages(sent[::-1])[::-1]
+    if call.response and source.format.operation != "embeddings" and (reply := writer.messages(call.messages)):
+        found[names.OUTPUT_MESSAGES] = reply
+        for message, reason in zip(reply, call.response.finish_reasons, strict=False):
+            message["finish_reason"] = label(reason)
+    if cut or writer.cut:
+        found[names.CONTENT_TRUNCATED] = True
+    return found
 
 
 def _sent(call: CompletedCall) -> tuple[list[Message], bool]:
@@ -91,19 +91,28 @@ def _emit(call: CompletedCall, span: Span, attributes: Json) -> None:
 
 
 class _Writer:
-    """Writes messages until one attribute's room is used up."""
+    """Writes messages, and notes whether anything had to be cut."""
+
+    __slots__ = ("_redactor", "_room", "cut")
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._room = MAX_ATTRIBUTE
         self.cut = False
 
     def messages(self, messages: Sequence[Message]) -> list[Json]:
-        return list(map(self._message, takewhile(self._fits, messages)))
+        """As many as one attribute has room for."""
+        self._room = MAX_ATTRIBUTE
+        written = []
+        for message in messages:
+            if not self._fits():
+                break
+            written.append(self._message(message))
+        return written
 
-    def _fits(self, _: object) -> bool:
+    def _fits(self, _: object = None) -> bool:
         self._room -= _FRAME
-        self.cut = self.cut or self._room <= 0
+        if self._room <= 0:
+            self.cut = True
         return self._room > 0
 
     def _text(self, text: str, limit: int = MAX_TEXT) -> str:
@@ -117,15 +126,18 @@ class _Writer:
         return None if name is None else self._text(name, MAX_LABEL)
 
     def _message(self, message: Message) -> Json:
-        parts: list[Json]
-        if message.role == "tool":
+        parts: list[Json] = []
+        content, is_result = message.content, message.role == "tool"
+        if is_result:
             identifier = self._name(message.tool_call_id)
-            parts = [{"type": "tool_call_response", "id": identifier, "response": self._text(message.text)}]
-            others = [part for part in message.parts if part.type != "text"]
-        else:
-            parts, others = [], [part for part in message.parts if part.type != "text" or part.text]
-        parts += map(self._part, takewhile(self._fits, others))
-        parts += map(self._tool_call, takewhile(self._fits, message.tool_calls))
+            parts.append({"type": "tool_call_response", "id": identifier, "response": self._text(message.text)})
+        if isinstance(content, list):
+            others = [part for part in content if part.type != "text" or (part.text and not is_result)]
+            parts += map(self._part, takewhile(self._fits, others))
+        elif content and not is_result and self._fits():
+            parts.append({"type": "text", "content": self._text(content)})
+        if message.tool_calls:
+            parts += map(self._tool_call, takewhile(self._fits, message.tool_calls))
         role = label(message.role)
         self._room -= len(role)
         written = {"role": role, "parts": parts}

@@ -41,7 +41,11 @@ def _without_secrets(text: str) -> str:
 
 
 def _as_utf8(text: str) -> str:
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode("utf-16")  # The quickest way to look for half of a surrogate pair.
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def _masked_start(text: str, limit: int, look_past: int, mask: Callable[[str], str]) -> str:

@@ -8,7 +8,7 @@ import re
 import string
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 Place = tuple[int, int]
 
@@ -63,11 +63,11 @@ _PHONE = (
 )
 
 
-class _Shape(NamedTuple):
-    """The secret runs from the start of the last group that matched, if there is one, to the end of the match."""
+_Shape = tuple[str, str]
+"""A literal that the text must hold, and a pattern.
 
-    literal: str
-    pattern: str
+The secret runs from the start of the last group that matched, if there is one, to the end of the match.
+"""
 
 
 def _key_shapes() -> Iterator[_Shape]:
@@ -76,18 +76,18 @@ def _key_shapes() -> Iterator[_Shape]:
         for beginning in beginnings.split():
             ways.setdefault(beginning[-1], []).append(f"(?<={_START}({re.escape(beginning)}))(?:{rest})")
     for last, alternatives in ways.items():
-        yield _Shape(last, rf"{re.escape(last)}(?=[\w.+/-]{{13}})(?:{'|'.join(alternatives)})")
+        yield (last, rf"{re.escape(last)}(?=[\w.+/-]{{13}})(?:{'|'.join(alternatives)})")
 
 
 _AS_WRITTEN = (
     *_key_shapes(),
-    _Shape("B", f"B(?:earer|EARER|asic) {_CREDENTIAL}"),
-    _Shape("bearer ", f"bearer {_CREDENTIAL}"),
-    _Shape("@", r"://([^\s/:@]{0,256}+:[^\s/@]{1,256}+)(?=@)"),
-    _Shape("-----BEGIN ", r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)"),
-    _Shape("=", r"""=(?:(?<=[?&]key=)|(?<=[?&]sig=))([^\s"'&,;\\]{6,}+)"""),
+    ("B", f"B(?:earer|EARER|asic) {_CREDENTIAL}"),
+    ("bearer ", f"bearer {_CREDENTIAL}"),
+    ("@", r"://([^\s/:@]{0,256}+:[^\s/@]{1,256}+)(?=@)"),
+    ("-----BEGIN ", r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)"),
+    ("=", r"""=(?:(?<=[?&]key=)|(?<=[?&]sig=))([^\s"'&,;\\]{6,}+)"""),
 )
-_IN_LOWER_CASE = tuple(_Shape(literal, name + _ASSIGNMENT) for literal, name in _SECRET_NAMES.items())
+_IN_LOWER_CASE = tuple((literal, name + _ASSIGNMENT) for literal, name in _SECRET_NAMES.items())
 _SECRET_FIELD = rf"(?:{'|'.join(_SECRET_NAMES.values())}|authorization)\Z"
 
 
@@ -97,9 +97,9 @@ def _compiled(pattern: str | bytes) -> re.Pattern[Any]:
     return re.compile(pattern, re.ASCII)
 
 
-def _as_ascii(text: str) -> bytes:
+def _as_bytes(text: str) -> bytes:
     """One byte for each character, so that positions agree."""
-    return text.encode("ascii", "replace")
+    return text.encode("latin-1", "replace")
 
 
 def _find(shapes: tuple[_Shape, ...], text: str) -> list[Place]:
@@ -115,7 +115,7 @@ def secrets(text: str) -> list[Place]:
     """Keys, tokens, passwords and private keys."""
     places = _find(_AS_WRITTEN, text)
     if ":" in text or "=" in text:
-        places += _find(_IN_LOWER_CASE, _as_ascii(text).lower().decode())
+        places += _find(_IN_LOWER_CASE, _as_bytes(text).lower().decode("latin-1"))
     return places
 
 
@@ -127,7 +127,7 @@ def personal(text: str) -> list[Place]:
             before = text[max(0, domain.start() - 256) : domain.start()]
             if length := len(before) - len(before.rstrip(_LOCAL_PART)):
                 places.append((domain.start() - length, domain.end()))
-    for number in _compiled(_NUMBER).finditer(_as_ascii(text).translate(_DIGITS_AS_ZERO)):
+    for number in _compiled(_NUMBER).finditer(_as_bytes(text).translate(_DIGITS_AS_ZERO)):
         around = (text, max(0, number.start() - 1), number.end() + 2)
         places += [card.span() for card in _compiled(_CARD).finditer(*around) if _passes_luhn(card[0])]
         places += [phone.span() for phone in _compiled(_PHONE).finditer(*around)]
