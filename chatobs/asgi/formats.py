@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from chatobs.call.jsontext import Json
+from chatobs.call.message import Message
 from chatobs.call.options import ChatOptions
 from chatobs.call.prompt import Prompt
 from chatobs.wire import ag_ui
@@ -15,6 +16,9 @@ class _NoInput(RunRequests):
 
     def read_prompt(self, body: Json) -> Prompt:
         return Prompt()
+
+    def read_messages(self, body: Json) -> list[Message]:
+        return []
 
     def write_prompt(self, body: Json, prompt: Prompt) -> Json:
         return body

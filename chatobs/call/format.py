@@ -29,8 +29,9 @@ Relay = Callable[["Delta"], "list[Delta]"]
 class RequestCodec(Protocol):
     """`path` is a URL's path as sent: percent-encoded, without its query.
 
-    Only `read_prompt` and `write_prompt` look inside `prompt_fields`. For every other method those may
-    still be undecoded, so that its cost does not grow with the prompt.
+    Only `read_prompt`, `read_messages` and `write_prompt` look inside `prompt_fields`. They need plain JSON there,
+    which they share with their result and nobody may change. For every other method those fields may still be
+    undecoded, so that its cost does not grow with the prompt.
     """
 
     prompt_fields: frozenset[str]
@@ -55,6 +56,9 @@ class RequestCodec(Protocol):
         """The path and body with the difference applied. Whether the call streams never changes."""
 
     def read_prompt(self, body: Json) -> Prompt: ...
+
+    def read_messages(self, body: Json) -> list[Message]:
+        """The messages of `read_prompt`."""
 
     def write_prompt(self, body: Json, prompt: Prompt) -> Json: ...
 

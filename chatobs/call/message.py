@@ -106,7 +106,7 @@ class Message(Replaceable):
         content = self.content
         if isinstance(content, list):
             content = [Part(part.type, part.text, part.mime_type, part.size, part.origin) for part in content]
-        calls = [ToolCall(call.name, call.arguments, call.id, call.origin) for call in self.tool_calls]
+        calls = [ToolCall(c.name, c.arguments, c.id, c.origin) for c in self.tool_calls] if self.tool_calls else []
         return Message(self.role, content, calls, self.tool_call_id, self.name, self.id, self.origin)
 
     def map_text(self, function: TextMap) -> "Message":
@@ -115,7 +115,7 @@ class Message(Replaceable):
             content = _mapped(function, content)
         elif content is not None:
             content = [part.map_text(function) for part in content]
-        calls = [call.map_text(function) for call in self.tool_calls]
+        calls = [call.map_text(function) for call in self.tool_calls] if self.tool_calls else []
         return Message(self.role, content, calls, self.tool_call_id, self.name, self.id, self.origin)
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from chatobs.exchange.trip import Trip
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _CONVERSATIONS = ("messages", "input", "contents")
 _HEAVIEST_ITEM = 2000
 
@@ -51,6 +51,28 @@ def read_body(content: bytes, format: WireFormat) -> Json | None:
         return {name: raw if name in large else jsontext.loads(raw) for name, raw in fields.items()}
     except ValueError:
         return None
+
+
+@cache
+def _conversation_decoder(prompt_fields: frozenset[str]) -> Callable[[bytes], Json]:
+    """Skips all but a request's conversation, and divides that into items without decoding them."""
+    kinds = {name: list[msgspec.Raw] | str if name in _CONVERSATIONS else Any for name in prompt_fields - {"tools"}}
+    make: Any = TypedDict
+    return msgspec.json.Decoder(make("Conversation", kinds, total=False)).decode
+
+
+def _newest(content: bytes, format: WireFormat, size: int) -> tuple[Json, bool]:
+    """A request's conversation from about `size` bytes before its end, and whether that leaves any out."""
+    body, cut = _conversation_decoder(format.requests.prompt_fields)(content), False
+    for name in _CONVERSATIONS:
+        if type(items := body.get(name)) is list:
+            if len(content) > size:
+                # A long item may be an image, which takes no room, so none counts for much.
+                sizes = accumulate(min(len(item), _HEAVIEST_ITEM) for item in reversed(items))
+                wanted = next((count for count, total in enumerate(sizes, 1) if total > size), len(items))
+                items, cut = items[-wanted:], wanted < len(items)
+            body[name] = jsontext.loads(b"[%b]" % b",".join(items))
+    return body, cut
 
 
 def _own_copy(value: object) -> Any:
@@ -124,7 +146,11 @@ class Adapter(ABC):
         return self.format.requests.read_options(self.path, self._readable_body())
 
     def read_prompt(self) -> Prompt:
-        return self.format.requests.read_prompt(self.whole(self._readable_body()))
+        return self.format.requests.read_prompt(self.original("whole"))
+
+    def read_whole(self) -> Json:
+        """Decoded once, for reading the prompt and for writing its edits."""
+        return self.whole(self._readable_body())
 
     def _readable_body(self) -> Json:
         if not self.readable:
@@ -144,18 +170,20 @@ class Adapter(ABC):
         return Prompt() if body is None else self.format.requests.read_prompt(self.whole(body))
 
     def newest_messages(self, sent: bytes | Json, size: int) -> tuple[list[Message], bool]:
-        body, cut = read_body(sent, self.format) if isinstance(sent, bytes) else sent, False
+        requests = self.format.requests
+        if not isinstance(sent, bytes) and msgspec.Raw in map(type, sent.values()):
+            sent = jsontext.dumps(sent)
+        if isinstance(sent, bytes) and len(sent) <= limits.MAX_BODY_BYTES:
+            try:
+                newest, cut = _newest(sent, self.format, size)
+            except (ValueError, RecursionError):
+                pass  # It is no strict JSON of the usual shape, which only the full reading can judge.
+            else:
+                return requests.read_messages(newest), cut
+        body = read_body(sent, self.format) if isinstance(sent, bytes) else sent
         if body is None:
             return [], False
-        body = {name: value for name, value in body.items() if name != "tools"}
-        for name in self.format.requests.prompt_fields.intersection(body, _CONVERSATIONS):
-            if type(raw := body[name]) is msgspec.Raw and len(raw) > size and memoryview(raw)[0] == ord("["):
-                items = _decode_items(raw)
-                # A long item may be an image, which takes no room, so none counts for much.
-                sizes = accumulate(min(len(item), _HEAVIEST_ITEM) for item in reversed(items))
-                wanted = next((count for count, total in enumerate(sizes, 1) if total > size), len(items))
-                body[name], cut = items[-wanted:], wanted < len(items)
-        return self.format.requests.read_prompt(self.whole(body)).messages, cut
+        return requests.read_messages(self.whole({name: body[name] for name in body if name != "tools"})), False
 
     def credentials(self, leg: Leg | None) -> Iterable[str]:
         if leg is not None and (sent := leg.sent_request) is not None:

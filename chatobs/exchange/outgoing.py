@@ -68,8 +68,9 @@ class Outgoing(Struct, eq=False):
             self._edit_prompt(adapter, touched["prompt"])
         if config is not None or "options" in touched:
             self._edit_options(adapter, context)
-        if config is not None or request is not None:
+        if config is not None or (request is not None and request.url != adapter.original("request").url):
             self._edit_address(adapter, config, request)
+        if config is not None or request is not None:
             self._edit_headers(adapter, context.call, config, request)
         if request is not None:
             self._edit_patience(adapter.original("request"), request)
@@ -94,7 +95,7 @@ class Outgoing(Struct, eq=False):
             for field, kind in (("messages", Message), ("tools", Tool)):
                 if not all(isinstance(item, kind) for item in getattr(prompt, field)):
                     raise EditError(f"prompt.{field} must hold chatobs.{kind.__name__} objects only")
-            self.body = adapter.format.requests.write_prompt(adapter.whole(self.body), prompt)
+            self.body = adapter.format.requests.write_prompt(adapter.original("whole"), prompt)
             self.body_edited = True
 
     def _edit_options(self, adapter: Adapter, context: ChatContext) -> None:
@@ -136,17 +137,18 @@ class Outgoing(Struct, eq=False):
         self, adapter: Adapter, call: LiveCall, config: ChatConfig | None, request: RequestSpec | None
     ) -> None:
         edits: dict[str, str | None] = {}
-        original, spent = adapter.original("request").headers, routing.Spent(call, self.address)
+        original = adapter.original("request").headers
+        spent = routing.Spent(call, self.address) if call.routed else None
         if request is not None:
             assert isinstance(request.headers, Headers)
             changed, removed = request.headers.changes_from(original)
             edits = dict.fromkeys(removed - _INDISPENSABLE)
             for name, value in changed.items():
                 value = checked_header(name, value)
-                if not (call.routed and routing.is_secret(name) and routing.bare(name, value) in spent):
+                if not (spent and routing.is_secret(name) and routing.bare(name, value) in spent):
                     edits[name] = value
         key = config.api_key if config else None
-        if key in spent:
+        if spent and key in spent:
             key = spent.route_key
         if key and not isinstance(key, routing.ClientKey) and not any(edits.get(name) for name in KEY_HEADERS):
             name = adapter.format.key_header

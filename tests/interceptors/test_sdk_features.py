@@ -48,6 +48,18 @@ def test_parse_reads_the_edited_reply(sdk, provider):
     assert sdk.responses.parse(model="m", input="Hi", text_format=Person).output_parsed == Person(name="***")
 
 
+def test_an_sdks_own_objects_are_edited_and_left_as_they_were(sdk, provider):
+    chatobs.before(lambda context: setattr(context, "prompt", context.prompt.map_text(str.upper)))
+    reply = openai.types.chat.ChatCompletionMessage(role="assistant", content="hello")
+    messages = (reply, {"role": "user", "content": "hi", "name": openai.omit})
+
+    sdk.chat.completions.create(model="m", messages=messages, tools=openai.omit)
+
+    sent = [{"role": "assistant", "content": "HELLO"}, {"role": "user", "content": "HI"}]
+    assert provider.requests[-1].body == {"model": "m", "messages": sent}
+    assert (reply.content, messages[1]["content"]) == ("hello", "hi")
+
+
 def test_an_interceptor_can_repair_what_parse_would_refuse(sdk, provider):
     add(Rewrite(lambda text: text.strip("`")))
     provider.reply(replies.openai_chat(False, words=("```", *JSON_WORDS, "```")))

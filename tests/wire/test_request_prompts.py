@@ -4,8 +4,6 @@ from copy import deepcopy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from openai import omit
-from openai.types.chat import ChatCompletionMessage
 
 from chatobs.call.errors import EditError, UnreadableError
 from chatobs.call.message import Message, Part, ToolCall
@@ -256,16 +254,6 @@ def test_a_new_embedding_input_takes_the_settings_of_its_batch():
     prompt.messages.append(Message("user", "secret a"))
     requests = write("gemini-embeddings", prompt)["requests"]
     assert requests[2] == requests[0]
-
-
-def test_an_sdks_own_objects_are_read_and_left_in_place():
-    reply = ChatCompletionMessage(role="assistant", content="hello")
-    body = {"messages": (reply, {"role": "user", "content": "hi", "name": omit}), "tools": omit}
-    prompt = codec("openai-chat").read_prompt(body)
-    assert codec("openai-chat").write_prompt(body, prompt) == body
-    written = codec("openai-chat").write_prompt(body, prompt.map_text(str.upper))
-    assert written["messages"] == [{"role": "assistant", "content": "HELLO"}, {"role": "user", "content": "HI"}]
-    assert reply.content == "hello"
 
 
 @pytest.mark.parametrize(

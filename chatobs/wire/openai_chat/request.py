@@ -16,6 +16,7 @@ from chatobs.wire.requests.tree import assign
 
 PATH = "/(?:chat|agents)/completions"  # Mistral's agents speak this format too.
 
+_PLAIN_TURN = frozenset(("role", "content"))
 _refuses_max_tokens = re.compile(r"(?:^|[/.:])(?:o\d|gpt-[5-9])").search
 
 
@@ -103,10 +104,12 @@ class ChatDialect(Dialect):
 
     def _read_message(self, raw: Json) -> Message:
         role = self.role_of(raw)
-        message = Message("tool" if role == "function" else role, self.read_body(raw))
+        role = "tool" if role == "function" else role
+        message = Message(role, self.read_body(raw), [], None, None, None, Origin(self.name, "messages", raw, role))
+        if raw.keys() <= _PLAIN_TURN:
+            return message
         message.tool_call_id = text_or_none(raw.get("tool_call_id"))
         message.name = text_or_none(raw.get(self.name_key)) if self.can_name(message) else None
-        message.origin = Origin(self.name, "messages", raw, message.role)
         for call in self.objects(raw.get("tool_calls"), "tool_calls"):
             custom = type_of(call, "") == "custom" and "custom" in self.call_shapes
             message.tool_calls.append(self._read_call(call, "custom" if custom else "function"))
@@ -119,8 +122,12 @@ class ChatDialect(Dialect):
 
     def _write_message(self, message: Message) -> Json:
         origin = own(message, self.name, "messages")
-        raw = assign(origin.raw if origin else {}, "role", self.spell_role(message, origin))
-        raw = self.write_body(raw, message, new=origin is None or origin.seen != message.role)
+        raw = origin.raw if origin else {}
+        if new := origin is None or origin.seen != message.role:
+            raw = assign(raw, "role", self.spell_role(message, origin))
+        raw = self.write_body(raw, message, new=new)
+        if raw.keys() <= _PLAIN_TURN and not message.tool_calls and message.name is None:
+            return raw
         calls, legacy = [], None
         for call in message.tool_calls:
             source = own(call, self.name)

@@ -24,7 +24,10 @@ class _Replies(EmbeddingReplies):
     error_body = staticmethod(openai_style.error_body)
 
     def read_whole(self, content: bytes, request: Json) -> ChatResponse | None:
-        """Of a long list of vectors, read only the first and the last. The facts lie before and after it."""
+        """Of a long list of vectors, read only the first and the last. The facts lie before and after it.
+
+        This takes `data` for the only list of objects with an "embedding"; only a scan of every vector could prove it.
+        """
         if _WORTH_SHORTENING < len(content) <= limits.MAX_BODY_BYTES:
             second, last = content.find(_VECTOR, content.find(_VECTOR) + 1), content.rfind(_VECTOR)
             ends = super().read_whole(content[:second] + content[last:], request) if 0 < second < last else None

@@ -12,7 +12,7 @@ from chatobs.wire.replies.values import mapping, objects
 
 def read_message(requests: RequestCodec, request: Json, reasoning: str = "") -> Message:
     """The assistant's turn in a request that holds nothing else, as one message."""
-    read = [message for message in requests.read_prompt(request).messages if message.role == "assistant"]
+    read = [message for message in requests.read_messages(request) if message.role == "assistant"]
     if len(read) == 1:
         message = read[0]
     else:

@@ -1,11 +1,11 @@
 """A `RequestCodec` put together from an endpoint, a table of options and a dialect of prompts."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from chatobs.call.errors import EditError, UnreadableError
 from chatobs.call.jsontext import Json
+from chatobs.call.message import Message
 from chatobs.call.options import ChatOptions
 from chatobs.call.prompt import Prompt
 from chatobs.wire.requests.dialect import Dialect
@@ -14,6 +14,8 @@ from chatobs.wire.requests.options import OptionTable
 from chatobs.wire.requests.parameters import Reader, parameter_reader
 from chatobs.wire.requests.tree import view_of, with_changes
 
+T = TypeVar("T")
+
 _STREAM_FIELDS = frozenset({"stream", "stream_options"})
 
 
@@ -21,6 +23,10 @@ def names_model_and(*fields: str) -> Callable[[Json], bool]:
     """An `accepts` for a path that other APIs use too."""
     wanted = frozenset(fields)
     return lambda body: isinstance(body.get("model"), str) and not wanted.isdisjoint(body)
+
+
+def _only(body: Json, fields: frozenset[str]) -> Json:
+    return {name: value for name, value in body.items() if name in fields}
 
 
 class Codec:
@@ -58,13 +64,12 @@ class Codec:
         return self._parameters(body)
 
     def read_options(self, path: str, body: Json) -> ChatOptions:
-        with self._reading():
-            options = self.options.read(self._options_view(body))
+        options = self._read(self._read_options, body)
         options.model = self.model(path, body)
         return options
 
     def write_options(self, path: str, body: Json, before: ChatOptions, after: ChatOptions) -> tuple[str, Json]:
-        with self._writing():
+        try:
             self._check_extra(after.extra)
             view = self._options_view(body)
             body = with_changes(body, view, self.options.write(view, before, after))
@@ -73,20 +78,26 @@ class Codec:
             if not isinstance(after.model, str) or not after.model:
                 raise EditError("options.model must be a model's name; give a str that is not empty")
             return self.endpoint.with_model(path, after.model), self.with_model(path, body, after.model)
+        except EditError as error:
+            raise self._refusal(error) from None
 
     def with_model(self, path: str, body: Json, model: str) -> Json:
         return {**body, "model": model}
 
     def read_prompt(self, body: Json) -> Prompt:
-        with self._reading():
-            if not body:
-                raise UnreadableError("its body is empty or no JSON object")
-            return self.dialect.read(view_of(body, self.prompt_fields))
+        if not body:
+            raise self._unreadable("its body is empty or no JSON object")
+        return self._read(self.dialect.read, _only(body, self.prompt_fields))
+
+    def read_messages(self, body: Json) -> list[Message]:
+        return self._read(self.dialect.read_conversation, body)
 
     def write_prompt(self, body: Json, prompt: Prompt) -> Json:
-        with self._writing():
-            view = view_of(body, [*self.prompt_fields, *self.dialect.tool_settings])
+        view = _only(body, self.prompt_fields.union(self.dialect.tool_settings))
+        try:
             return with_changes(body, view, self.dialect.write(view, prompt))
+        except EditError as error:
+            raise self._refusal(error) from None
 
     def base_path(self, path: str) -> str:
         return self.endpoint.base_path(path)
@@ -100,11 +111,14 @@ class Codec:
     def ask_for_usage(self, body: Json) -> Json | None:
         return None
 
+    def _read_options(self, body: Json) -> ChatOptions:
+        return self.options.read(self._options_view(body))
+
     def _options_view(self, body: Json) -> Json:
         return view_of(body, [key for key in body if key not in self._not_options])
 
     def _check_extra(self, extra: object) -> None:
-        if not isinstance(extra, Mapping):
+        if not isinstance(extra, (dict, Mapping)):
             raise EditError(f"options.extra must be a dict, not {type(extra).__name__}")
         for key in extra:
             if key in _STREAM_FIELDS:
@@ -113,21 +127,19 @@ class Codec:
                 fix = "set options.model" if key == "model" else "edit context.prompt"
                 raise EditError(f"options.extra cannot set {key!r}; {fix} instead")
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _read(self, read: Callable[[Json], T], body: Json) -> T:
         try:
-            yield
+            return read(body)
         except UnreadableError as error:
-            raise UnreadableError(f"this {self.name} request cannot be read: {error}") from None
+            raise self._unreadable(error) from None
         except RecursionError:
-            raise UnreadableError(f"this {self.name} request cannot be read: it is nested too deeply") from None
+            raise self._unreadable("it is nested too deeply") from None
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except EditError as error:
-            raise EditError(f"the {self.name} format cannot carry this edit: {error}") from None
+    def _unreadable(self, reason: object) -> UnreadableError:
+        return UnreadableError(f"this {self.name} request cannot be read: {reason}")
+
+    def _refusal(self, reason: object) -> EditError:
+        return EditError(f"the {self.name} format cannot carry this edit: {reason}")
 
 
 class PathCodec(Codec):

@@ -17,6 +17,7 @@ Content = str | list[Part] | None
 
 SYSTEM_ROLES = ("system", "developer")
 _BARE_TEXT = Kind("text", ("",))
+_TEXT_OR_NONE = (str, type(None))
 
 
 class Dialect(ABC):
@@ -43,13 +44,18 @@ class Dialect(ABC):
     def write_messages(self, view: Json, messages: list[Message]) -> Json: ...
 
     def read(self, view: Json) -> Prompt:
+        return Prompt(self.read_conversation(view), self.read_tools(view))
+
+    def read_conversation(self, view: Json) -> list[Message]:
+        """The messages, with the texts of the `asides`."""
         messages = self.read_messages(view)
-        for field, kind in self.asides.items():
-            parts = [part for part in read_block(self.name, field, view.get(field), kind) if part.text is not None]
-            if parts:
-                messages = messages or [Message("user")]
-                messages[-1].content = [*messages[-1].parts, *parts]
-        return Prompt(messages, self.read_tools(view))
+        for field in self.asides:
+            if field in view:
+                read = read_block(self.name, field, view[field], self.asides[field])
+                if parts := [part for part in read if part.text is not None]:
+                    messages = messages or [Message("user")]
+                    messages[-1].content = [*messages[-1].parts, *parts]
+        return messages
 
     def write(self, view: Json, prompt: Prompt) -> Json:
         _expect(prompt.messages, Message, "prompt.messages")
@@ -71,9 +77,10 @@ class Dialect(ABC):
         return value
 
     def objects(self, value: Any, field: str, *, required: bool = False) -> list[Json]:
-        items = self.listed(value, field, required=required)
-        if not all(isinstance(item, dict) for item in items):
-            raise UnreadableError(f"an item of {field} is not an object")
+        items = value if type(value) is list else self.listed(value, field, required=required)
+        for item in items:
+            if not isinstance(item, dict):
+                raise UnreadableError(f"an item of {field} is not an object")
         return items
 
     def with_list(self, node: Json, pattern: str, items: list[Any], *, required: bool = False) -> Json:
@@ -170,8 +177,9 @@ class Dialect(ABC):
     def _without_foreign_reasoning(self, messages: list[Message]) -> Iterator[Message]:
         """Providers take back only reasoning as they sent it, with its signature."""
         for message in messages:
-            parts = [part for part in message.parts if part.type != "reasoning" or block_origin(part, self.name)]
-            if len(parts) == len(message.parts):
+            given = message.content if isinstance(message.content, list) else []
+            parts = given and [part for part in given if part.type != "reasoning" or block_origin(part, self.name)]
+            if len(parts) == len(given):
                 yield message
             elif parts or message.tool_calls:
                 yield message.replace(content=parts or None)
@@ -194,12 +202,12 @@ class Dialect(ABC):
         return view, kept
 
     def _check(self, message: Message) -> None:
-        if not isinstance(message.content, str | None):
+        if not isinstance(message.content, _TEXT_OR_NONE):
             _expect(message.content, Part, "Message.content, unless it is a str,")
             _expect([part.text for part in message.parts if part.text is not None], str, "the texts of parts")
         _expect(message.tool_calls, ToolCall, "Message.tool_calls")
         for field in ("name", "tool_call_id"):
-            if not isinstance(getattr(message, field), str | None):
+            if not isinstance(getattr(message, field), _TEXT_OR_NONE):
                 raise EditError(f"Message.{field} must be a str or None")
         if message.name is not None and not self.can_name(message):
             raise EditError("it has no Message.name; leave that None, or put the name in the text")
@@ -227,5 +235,5 @@ def with_call_id(result: Json, key: str, message: Message, *, new: bool) -> Json
 
 
 def _expect(items: object, kind: type, field: str) -> None:
-    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+    if not isinstance(items, list) or (items and not all(isinstance(item, kind) for item in items)):
         raise EditError(f"{field} must be a list of {kind.__name__} objects")

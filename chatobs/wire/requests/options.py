@@ -7,7 +7,7 @@ from chatobs.call.errors import EditError
 from chatobs.call.jsontext import Json
 from chatobs.call.options import ChatOptions
 from chatobs.wire.requests.parameters import count, integer, number
-from chatobs.wire.requests.tree import Location, find, get, locate, overwrite, put, sendable, steps
+from chatobs.wire.requests.tree import Location, get, overwrite, put, sendable, steps, take
 
 Thinking = bool | int | str | None
 
@@ -52,7 +52,7 @@ class OptionTable:
         """Where each option, and each parameter that telemetry records, lives."""
         self.patterns = patterns
         self._options = {name: patterns[name] for name in _TYPES if name in patterns}
-        self._roots = {name: frozenset(steps(pattern)[0]) for name, pattern in self._options.items()}
+        self._readers = [(name, _TYPES[name][0], steps(pattern)) for name, pattern in self._options.items()]
         # Objects that hold options beside other fields, such as Ollama's `options`, by depth.
         self._shared = {
             (depth, key)
@@ -62,21 +62,22 @@ class OptionTable:
         }
 
     def read(self, view: Json) -> ChatOptions:
-        given = {name: self._options[name] for name, roots in self._roots.items() if not roots.isdisjoint(view)}
-        values = {name: _TYPES[name][0](get(view, pattern)) for name, pattern in given.items()}
-        if "thinking" in self._options:
-            values["thinking"] = self.read_thinking(view)
-        for pattern in given.values():
-            for location in [locate(view, pattern), *(location for location, _ in find(view, pattern))]:
-                # Set before it is removed, so that a null and an empty object around it go too.
-                view = put(put(view, location, True), location, None, prune=True)
-        return ChatOptions(**values, extra=Extra(view))
+        """Takes the options out of `view`. What is left is their `extra`."""
+        thinking = self.read_thinking(view) if "thinking" in self._options else None
+        options = ChatOptions()
+        for name, read, place in self._readers:
+            for root in place[0]:
+                if root in view:
+                    setattr(options, name, read(take(view, place)))
+                    break
+        options.thinking, options.extra = thinking, Extra(view)
+        return options
 
     def write(self, view: Json, before: ChatOptions, after: ChatOptions) -> Json:
         derived = isinstance(after.extra, Extra)
         for name, (read, expected) in _TYPES.items():
             old, value = getattr(before, name), getattr(after, name)
-            if value == old and isinstance(value, bool) == isinstance(old, bool):
+            if value is old or (value == old and isinstance(value, bool) == isinstance(old, bool)):
                 continue
             if name not in self._options:
                 raise EditError(f"it has no options.{name}; leave that None, or use options.extra for a server's own")
@@ -91,7 +92,7 @@ class OptionTable:
                 if name == "stop" and value is not None:
                     value = [value] if self.stop_is_list and isinstance(value, str) else read(value)
                 view = overwrite(view, self.pattern_of(name, after), value)
-        return self._write_extra(view, (), before.extra, after.extra, derived)
+        return self._write_extra(view, (), before.extra, after.extra, derived) if before.extra or after.extra else view
 
     def pattern_of(self, name: str, options: ChatOptions) -> str:
         return self._options[name]

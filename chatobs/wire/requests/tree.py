@@ -1,12 +1,12 @@
-"""Finding and changing values in JSON, without changing the JSON that was given.
+"""Finding and changing values in JSON. Only `take` changes the JSON that was given.
 
 A pattern is keys joined by dots. `a|b` is either spelling, `*` is each item or value, and `**` is every
-string below. A location is the keys and indexes of one place.
+string below; only `find` takes those two. A location is the keys and indexes of one place.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -15,6 +15,7 @@ from chatobs.call.errors import EditError
 from chatobs.call.jsontext import Json
 
 Location = tuple[str | int, ...]
+Steps = tuple[tuple[str, ...], ...]
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _SENTINELS = frozenset({"NotGiven", "Omit"})
@@ -52,7 +53,14 @@ def sendable(value: Any, field: str) -> Any:
 
 def view_of(body: Json, fields: Iterable[str]) -> Json:
     """A plain copy of some fields of a body."""
-    return {field: plain(body[field]) for field in fields if field in body and not is_sentinel(body[field])}
+    view = {}
+    for field in fields:
+        if field in body:
+            if type(value := body[field]) in _SCALARS:
+                view[field] = value
+            elif not is_sentinel(value):
+                view[field] = plain(value)
+    return view
 
 
 def with_changes(body: Json, view: Json, edited: Json) -> Json:
@@ -62,44 +70,69 @@ def with_changes(body: Json, view: Json, edited: Json) -> Json:
 
 
 @cache
-def steps(pattern: str) -> tuple[tuple[str, ...], ...]:
+def steps(pattern: str) -> Steps:
     return tuple(tuple(step.split("|")) for step in pattern.split(".") if step)
 
 
 def locate(node: Any, pattern: str) -> Location:
     """Where a value is, or else where it belongs: under the first spelling of each key that is missing."""
-    location = []
+    location: Location = ()
     for spellings in steps(pattern):
         fields = node if isinstance(node, dict) else {}
-        present = [key for key in spellings if key in fields] or spellings
-        key = next((key for key in present if fields.get(key) is not None), present[0])
-        location.append(key)
+        key = spellings[0]
+        if len(spellings) > 1:
+            present = [key for key in spellings if key in fields] or spellings
+            key = next((key for key in present if fields.get(key) is not None), present[0])
+        location += (key,)
         node = fields.get(key)
-    return tuple(location)
+    return location
 
 
 def get(node: Any, pattern: str) -> Any:
-    return next((value for _, value in find(node, pattern) if value is not None), None)
+    """The first value that is not null."""
+    return _get(node, steps(pattern))
 
 
-def find(node: Any, pattern: str) -> Iterator[tuple[Location, Any]]:
-    """Every place that matches, with its value."""
-    return _find(node, steps(pattern), ())
-
-
-def _find(node: Any, rest: tuple[tuple[str, ...], ...], at: Location) -> Iterator[tuple[Location, Any]]:
-    if not rest or (rest[0] == ("**",) and isinstance(node, str)):
-        yield at, node
-        return
-    keys: Iterable[Any] = ()
-    deep = rest[0] == ("**",)
-    each = deep or rest[0] == ("*",)
+def _get(node: Any, rest: Steps) -> Any:
+    if not rest:
+        return node
     if isinstance(node, dict):
-        keys = node if each else [key for key in rest[0] if key in node]
-    elif isinstance(node, list) and each:
-        keys = range(len(node))
-    for key in keys:
-        yield from _find(node[key], rest if deep else rest[1:], (*at, key))
+        for key in rest[0]:
+            if key in node and (value := _get(node[key], rest[1:])) is not None:
+                return value
+    return None
+
+
+def find(node: Any, pattern: str) -> list[tuple[Location, Any]]:
+    """Every place that matches, with its value."""
+    return _find(node, steps(pattern), (), [])
+
+
+def _find(node: Any, rest: Steps, at: Location, found: list[tuple[Location, Any]]) -> list[tuple[Location, Any]]:
+    if not rest or (rest[0][0] == "**" and isinstance(node, str)):
+        found.append((at, node))
+    elif (step := rest[0][0]) in ("*", "**"):
+        for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+            _find(node[key], rest if step == "**" else rest[1:], (*at, key), found)
+    elif isinstance(node, dict):
+        for key in rest[0]:
+            if key in node:
+                _find(node[key], rest[1:], (*at, key), found)
+    return found
+
+
+def take(node: Json, rest: Steps) -> Any:
+    """Like `get`, but changes `node`: every spelling goes, and so does an object that has nothing else in it."""
+    taken = None
+    for key in rest[0]:
+        value = node.get(key)
+        if len(rest) > 1:
+            value = take(value, rest[1:]) if isinstance(value, dict) else None
+        if len(rest) == 1 or not (isinstance(node.get(key), dict) and node[key]):
+            node.pop(key, None)
+        if taken is None:
+            taken = value
+    return taken
 
 
 def put(node: Any, location: Location, value: Any, *, prune: bool = False) -> Any:
@@ -110,8 +143,9 @@ def put(node: Any, location: Location, value: Any, *, prune: bool = False) -> An
     if isinstance(key, int):
         return [*node[:key], put(node[key], location[1:], value), *node[key + 1 :]]
     fields = node if isinstance(node, dict) else {}
-    child = put(fields.get(key), location[1:], value, prune=prune)
-    if child is fields.get(key):
+    old = fields.get(key)
+    child = put(old, location[1:], value, prune=prune) if len(location) > 1 else value
+    if child is old:
         return node
     if child is None or (prune and value is None and not child):
         return {name: item for name, item in fields.items() if name != key}
@@ -120,7 +154,8 @@ def put(node: Any, location: Location, value: Any, *, prune: bool = False) -> An
 
 def assign(node: Json, pattern: str, value: Any) -> Json:
     """A copy with a value set under the spelling in use, or removed if it is `None`."""
-    return cast(Json, put(node, locate(node, pattern), value))
+    edited: Json = put(node, locate(node, pattern), value)
+    return edited
 
 
 def overwrite(node: Json, pattern: str, value: Any) -> Json:
