@@ -78,8 +78,8 @@ def test_a_served_requests_undecoded_conversation_is_cut_too():
     assert ([message.text for message in newest], cut) == (["98", "99"], True)
 
 
-@settings(seeded, max_examples=60)
-@given(random=randoms, odd=st.sampled_from([0, 0.02, 0.5]), text=st.sampled_from(IMITATIONS))
+@settings(seeded, max_examples=200)
+@given(random=randoms, odd=st.sampled_from([0, 0, 0.02, 0.5]), text=st.sampled_from(["plain", "plain", *IMITATIONS]))
 def test_the_ends_of_a_list_of_vectors_give_the_facts_of_all_of_it(random, odd, text):
     vector = random.choice(["AAAA" * 1600, [0.123456789012345] * 360])
     body = {
@@ -88,10 +88,25 @@ def test_the_ends_of_a_list_of_vectors_give_the_facts_of_all_of_it(random, odd, 
         "data": [{"index": index, "note": text, "embedding": vector} for index in range(12)],
         "usage": {"prompt_tokens": 7, "cost": 0.5, "details": {"embedding": 7}},
         "error": random.choice([None, {"code": 429, "message": text}]),
-        "meta": {"embedding": text},
+        "meta": random.choice([{"embedding": text}, [{"embedding": vector}], [{"embedding": 1}, {"embedding": 2}]]),
     }
     if random.random() < 0.5:
-        del body["usage"]["details"], body["meta"]
+        del body["usage"]["details"]
+    if random.random() < 0.3:
+        del body["meta"]
     content, request = spelled(body, random, odd), {"encoding_format": "base64"}
     codec = FORMATS["openai-embeddings"].replies
     assert codec.read(content, request) == codec.summarise(json.loads(content), request, content)
+
+
+@pytest.mark.parametrize("vector", ["AAAA" * 1600, [0.123456789012345] * 360], ids=["base64", "floats"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_vectors_in_between_are_in_fact_left_unread(vector, indent, monkeypatch):
+    codec, parsed = FORMATS["openai-embeddings"].replies, []
+    decode = codec.decode_outline
+    monkeypatch.setattr(codec, "decode_outline", lambda data: parsed.append(len(data)) or decode(data))
+    data = [{"object": "embedding", "embedding": vector, "index": index} for index in range(20)]
+    content = json.dumps({"data": data, "model": "m", "usage": {"prompt_tokens": 7}}, indent=indent).encode()
+
+    assert codec.read(content, {}).usage.input_tokens == 7
+    assert sum(parsed) < len(content) / 8

@@ -1,5 +1,6 @@
 """Replies of OpenAI Embeddings."""
 
+import re
 from typing import Any
 
 from msgspec import Raw, structs
@@ -14,6 +15,10 @@ from chatobs.wire.replies.errors import ERROR_FIELDS, error_type_of
 from chatobs.wire.replies.values import count, each, fields, mapping, outline, parse, word
 
 _VECTOR = b'"embedding":'
+_FIELD = rb'\s*+"\w++":\s*+(?:\d++|"\w*+")\s*+'
+_ITEM = rb"\s*+\{(?:%b,)*+\s*+%b" % (_FIELD, _VECTOR)
+_opens_list = re.compile(rb"\[%b" % _ITEM).fullmatch
+_leads_to_next_item = re.compile(rb"\]\s*+(?:,%b)*+\}\s*+,%b" % (_FIELD, _ITEM)).match
 _WORTH_SHORTENING = 65_536
 _BITS_PER_BASE64_DIGIT, _BITS_PER_FLOAT = 6, 32
 
@@ -24,13 +29,12 @@ class _Replies(EmbeddingReplies):
     error_body = staticmethod(openai_style.error_body)
 
     def read_whole(self, content: bytes, request: Json) -> ChatResponse | None:
-        """Of a long list of vectors, read only the first and the last. The facts lie before and after it.
-
-        This takes `data` for the only list of objects with an "embedding"; only a scan of every vector could prove it.
-        """
+        """Of a long list of vectors, read only the first and the last. The facts lie before and after it."""
         if _WORTH_SHORTENING < len(content) <= limits.MAX_BODY_BYTES:
-            second, last = content.find(_VECTOR, content.find(_VECTOR) + 1), content.rfind(_VECTOR)
-            ends = super().read_whole(content[:second] + content[last:], request) if 0 < second < last else None
+            start, last = content.find(_VECTOR), content.rfind(_VECTOR)
+            second = content.find(_VECTOR, start + 1)
+            is_one_list = 0 < second < last and _are_in_one_list(content, start, last)
+            ends = super().read_whole(content[:second] + content[last:], request) if is_one_list else None
             if ends is not None and ends.usage and ends.model:
                 return structs.replace(ends, body=content)
         return super().read_whole(content, request)
@@ -48,6 +52,16 @@ class _Replies(EmbeddingReplies):
             format=self.name,
             body=content,
         )
+
+
+def _are_in_one_list(content: bytes, start: int, stop: int) -> bool:
+    """Whether the vector at `start` is the first of a list, and nothing but vectors ends before the one at `stop`."""
+    if not _opens_list(content, content.rfind(b"[", 0, start), start + len(_VECTOR)):
+        return False
+    while (start := content.find(b"]", start + 1, stop)) >= 0:
+        if not _leads_to_next_item(content, start):
+            return False
+    return True
 
 
 def _dimensions(vector: Any, request: Json) -> int | None:
