@@ -84,6 +84,8 @@ class Lane(Struct, eq=False):
     """
 
     head: bytes = b""
+    past_head: bytes = b""
+    """What sorts between `head` and this starts with `head`. Comparing is quicker than `startswith`."""
     short: int = 0
     fits: Callable[[bytes, int], object] = lambda data, start: False
     reads: list[bytes] = field(default_factory=list)

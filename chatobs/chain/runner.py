@@ -1,7 +1,7 @@
 """Takes a call through its registrations, for sync and async clients and for plain and streamed calls alike."""
 
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -35,15 +35,15 @@ class Terminal(Protocol):
         """Close the open stream, if there is one."""
 
 
-async def run_chain(
+def run_chain(
     terminal: Terminal,
     context: ChatContext,
     listener: StreamListener | None = None,
     relayed: bool = False,
     index: int = 0,
     editors: tuple[str, ...] = (),
-) -> Any:
-    """Run the chain from `index` inward. Returns the response, or `None` once a stream is open."""
+) -> Awaitable[Any]:
+    """Run the chain from `index` inward. Await it at once, for the response, or `None` once a stream is open."""
     steps = terminal.steps
     while index < len(steps):
         step = steps[index]
@@ -57,12 +57,18 @@ async def run_chain(
             continue
         link = Link(terminal, step, index, listener, relayed, editors)
         if not step.observer:
-            return await link.run(method, context)
-        return await (method.call(context, link) if listener is None else method.call(context, listener, link))
+            return link.run(method, context)
+        watch: Callable[..., Awaitable[Any]] = method.call
+        return watch(context, link) if listener is None else watch(context, listener, link)
+    sending = terminal.call(context) if listener is None else terminal.open(context, listener, relayed)
+    return _naming(editors, sending) if editors else sending
+
+
+async def _naming(editors: tuple[str, ...], sending: Awaitable[Any]) -> Any:
     try:
-        return await (terminal.call(context) if listener is None else terminal.open(context, listener, relayed))
+        return await sending
     except EditError as error:
-        if editors and not is_blamed(error):
+        if not is_blamed(error):
             error.args = (f"{error} (the request was handled by registration {', '.join(map(repr, editors))})",)
         raise
 

@@ -14,6 +14,8 @@ from chatobs.exchange import dropped
 from chatobs.exchange.tap import Tap
 from chatobs.safety.coroutines import current_loop, drive
 
+_FORWARDING = frozenset({"_stream", "__aiter__", "isinstance", "AsyncGenerator", "aclose"})
+
 
 class _TappedBody:
     def __init__(self, inner: Any, tap: Tap) -> None:
@@ -57,7 +59,7 @@ class SyncBody(_TappedBody):
             reading = True
             for data in self._inner:
                 if (
-                    data.startswith(lane.head)
+                    lane.head < data < lane.past_head
                     and (len(data) < lane.short or lane.fits(data, len(lane.head)))
                     and len(reads) < LANE_LENGTH
                 ):
@@ -103,6 +105,13 @@ class SyncBody(_TappedBody):
         return self._inner.close
 
 
+@cache
+def _only_forwards(kind: Any) -> bool:
+    """httpx's own wrapper, which times a body as it closes. Each generator costs, so ours reads in its place."""
+    code = getattr(kind.__aiter__, "__code__", None)
+    return kind.__name__ == "BoundAsyncStream" and code is not None and _FORWARDING.issuperset(code.co_names)
+
+
 class AsyncBody(_TappedBody):
     package: str
 
@@ -114,13 +123,14 @@ class AsyncBody(_TappedBody):
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
         reads = lane.reads
-        chunks = aiter(self._inner)
+        inner = self._inner
+        chunks = aiter(inner._stream if _only_forwards(inner.__class__) else inner)
         try:
             tap.open()
             reading = True
             async for data in chunks:
                 if (
-                    data.startswith(lane.head)
+                    lane.head < data < lane.past_head
                     and (len(data) < lane.short or lane.fits(data, len(lane.head)))
                     and len(reads) < LANE_LENGTH
                 ):

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from chatobs.call.completed import Outcome, outcome_of
 from chatobs.call.delta import Delta
@@ -40,7 +42,7 @@ class Sink(StreamListener):
         return deltas
 
 
-class Audience(NamedTuple):
+class Audience(Struct, frozen=True):
     listener: StreamListener
     """The innermost."""
     sink: Sink
@@ -94,7 +96,7 @@ class Tap:
         self._response: ChatResponse | None = None
         self._opened = False
         self.context = context = trip.context
-        self._listener, self._sink, self.relayed = audience
+        self._listener, self._sink, self.relayed = audience.listener, audience.sink, audience.relayed
         self._leg, self._answer, outgoing = trip.leg, trip.answer, trip.outgoing
         self.rewrites = self.relayed or outgoing.hide_usage
         """The application reads other bytes than the provider sent."""

@@ -27,6 +27,7 @@ from chatobs.telemetry.summary import SUMMARY
 Watcher = Callable[[CompletedCall], None]
 
 _NOT_COUNTED = object()
+_CLIENT, _SERVER = SpanKind.CLIENT, SpanKind.SERVER  # Reading an enum's member runs Python code.
 
 
 class Observability(Observer):
@@ -35,13 +36,10 @@ class Observability(Observer):
         self.watchers: list[Watcher] = []
         """Told of each call that was observed."""
 
-    def intercept(self, context: ChatContext, chain: Chain) -> Any:
-        return self._observe(context, None, chain)
-
     def intercept_stream(self, context: ChatContext, listener: StreamListener, chain: Chain) -> Any:
-        return self._observe(context, listener, chain)
+        return self.intercept(context, chain, listener)
 
-    async def _observe(self, context: ChatContext, listener: StreamListener | None, chain: Chain) -> Any:
+    async def intercept(self, context: ChatContext, chain: Chain, listener: StreamListener | None = None) -> Any:
         pipeline, live, current = self.pipeline, context.call, otel_context.get_current()
         is_call = live.source.format.name != "http"  # The middleware also sees requests that are no run.
         if (
@@ -126,7 +124,7 @@ class _Observation(Struct, eq=False):
         if (tracer := self.pipeline.tracer()) is None:
             return None
         name, attributes = spans.opening(source, source.destination, source.model)
-        kind = SpanKind.SERVER if source.served else SpanKind.CLIENT
+        kind = _SERVER if source.served else _CLIENT
         span = self.span = tracer.start_span(name, current, kind, attributes.copy(), start_time=self.start_ns)
         span_context = span.get_span_context()
         if span_context.is_valid:

@@ -37,4 +37,4 @@ def read_headers(raw: Iterable[tuple[bytes, bytes]]) -> tuple[str | None, tuple[
         elif value.isdigit() and len(value) <= _MAX_DIGITS:
             resource, index = _LIMITS[name]
             figures.setdefault(resource, [None, None])[index] = int(value)
-    return request_id, tuple([RateLimit(resource, *pair) for resource, pair in figures.items()])
+    return request_id, tuple([RateLimit(resource, *pair) for resource, pair in figures.items()]) if figures else ()

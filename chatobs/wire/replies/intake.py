@@ -83,12 +83,12 @@ class Intake(ABC):
     def _starts_lines(self, line: bytes) -> bool: ...
 
     def feed(self, data: bytes) -> bytes:
-        if self.lane.reads:
+        lane = self.lane
+        if lane.reads:
             self._take_lane()
         if self._rest:
             return self._take(data, False)
-        head, rest = self._shape
-        if head and data.startswith(head) and rest.fullmatch(data, len(head)) and len(self._unread or ()) < _MAX_UNREAD:
+        if lane.head < data < lane.past_head and lane.fits(data, len(lane.head)) and self._has_room():
             self._skip([data])
             return data
         framing = self._framing
@@ -105,10 +105,10 @@ class Intake(ABC):
 
     def _take_lane(self) -> None:
         """Reads that do not fit the shape after all, and those after them, are read like any others."""
-        reads, (head, rest) = self.lane.reads, self._shape
-        run = reads.copy()
-        del reads[: len(run)]  # Another thread may be closing the stream that this one reads.
-        fitting = len(run) if self._hiding else [*map(rest.fullmatch, run, repeat(len(head))), None].index(None)
+        lane = self.lane
+        run = lane.reads.copy()
+        del lane.reads[: len(run)]  # Another thread may be closing the stream that this one reads.
+        fitting = len(run) if self._hiding else [*map(lane.fits, run, repeat(len(lane.head))), None].index(None)
         if fitting:
             self._skip(run[:fitting])
         if fitting < len(run):
@@ -179,7 +179,7 @@ class Intake(ABC):
         try:
             while start < size:
                 # A long frame is not matched again for each of its pieces.
-                if self._shape.head and (start or searched < _SHORT) and len(self._unread or ()) < _MAX_UNREAD:
+                if self._shape.head and (start or searched < _SHORT) and self._has_room():
                     start = self._skip_repeats(buffer, start)
                     if start == size:
                         break
@@ -208,7 +208,7 @@ class Intake(ABC):
         return data
 
     def _skip_repeats(self, buffer: Buffer, start: int) -> int:
-        head, rest = self._shape
+        head, rest = self._shape.head, self._shape.rest
         frames: list[bytes] = []
         while buffer.startswith(head, start) and (found := rest.match(buffer, start + len(head))):
             frames.append(bytes(buffer[start : (start := found.end())]))
@@ -240,5 +240,9 @@ class Intake(ABC):
 
     def _set_lane(self) -> None:
         """Closed in the middle of a frame. While frames may have to be hidden, no read passes on its length alone."""
-        lane, (head, rest) = self.lane, shapes.NO_SHAPE if self._rest else self._shape
-        lane.head, lane.fits, lane.short = head, rest.fullmatch, 0 if self._rest or self._hiding else self._short
+        lane, shape = self.lane, self._shape
+        lane.head, lane.fits, lane.short = shape.head, shape.rest.fullmatch, 0 if self._hiding else self._short
+        lane.past_head = shape.head + b"\xff" if shape.head and not self._rest else b""
+
+    def _has_room(self) -> bool:
+        return self._unread is None or len(self._unread) < _MAX_UNREAD

@@ -7,7 +7,8 @@ its text imitates. Patterns hold no text or ids, so streams share them and compi
 """
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from chatobs.wire.replies.values import COUNT_DIGITS
 
@@ -46,7 +47,7 @@ _recent: dict[str, tuple[tuple[bytes, re.Pattern[bytes]], ...]] = {}
 """By format, the latest patterns and the keys that they follow. Trying these is quicker than taking a frame apart."""
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     head: bytes
     rest: re.Pattern[bytes]
 
