@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, update_wrapper
 from importlib import metadata
@@ -77,17 +77,21 @@ class Patcher:
             self.status.clear()
             self._restore_if_idle()
 
-    async def run(self, call: Callable[[], Awaitable[Any]], unpatched: Callable[[], Any], is_async: bool) -> Any:
-        """Run an SDK's call, which needs the patch on `send` until its last attempt, whatever `uninstall` says."""
+    def hold(self, call: object) -> bool:
+        """An SDK's call needs the patch on `send` until its last attempt, whatever `uninstall` says meanwhile.
+
+        If true, every patch stays on until `release`. If false, some are missing, and the call should pass unseen.
+        """
         self._running.add(call)  # Before the flag is read, since `uninstall` does the two in the opposite order.
-        try:
-            if self._complete:
-                return await call()
-        finally:
-            self._running.discard(call)
-            if not self.active:
-                self._restore_if_idle()
-        return await unpatched() if is_async else unpatched()
+        if self._complete:
+            return True
+        self.release(call)
+        return False
+
+    def release(self, call: object) -> None:
+        self._running.discard(call)
+        if not self.active:
+            self._restore_if_idle()
 
     def _restore_if_idle(self) -> None:
         with self._lock:

@@ -91,7 +91,7 @@ class Lane(Struct, eq=False):
     reads: list[bytes] = field(default_factory=list)
 
 
-LANE_LENGTH = 128
+LANE_LENGTH = 256
 
 
 class StreamReader(Protocol):

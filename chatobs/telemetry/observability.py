@@ -21,6 +21,7 @@ from chatobs.chain.interceptor import Chain, Observer
 from chatobs.chain.listener import ForwardingListener, Stream, StreamListener
 from chatobs.safety import faults
 from chatobs.telemetry import content, overlap, spans
+from chatobs.telemetry.attributes import set_valid
 from chatobs.telemetry.pipeline import DROPPED_CALLS, Pipeline
 from chatobs.telemetry.summary import SUMMARY
 
@@ -175,7 +176,7 @@ class _Observation(Struct, eq=False):
                 attributes = spans.describe(span, call, pipeline, self.start_ns, self.standard)
                 if pipeline.settings.capture_content:
                     content.capture(call, span, attributes, pipeline.redactor, pipeline.settings.content_on)
-                span.set_attributes(attributes)
+                set_valid(span, attributes)
         except Exception as fault:
             faults.report("span", fault)
         try:

@@ -9,7 +9,7 @@ from typing import Any
 from chatobs.call.errors import EditError
 from chatobs.call.format import WireFormat
 from chatobs.call.options import Headers, RequestSpec
-from chatobs.chain.plan import plan_for
+from chatobs.chain.plan import Plan, plan_for
 from chatobs.exchange.adapter import Adapter, read_body
 from chatobs.exchange.address import Address
 from chatobs.exchange.attempt import follow, read, response_of
@@ -105,21 +105,41 @@ class _GenaiAdapter(Adapter):
 def _request(
     is_async: bool, send: Callable[..., Any], client: Any, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    adapter = plan = None
     try:
         arguments = _arguments(*args, **keywords)
         address = Address.of(arguments[0].url)
-        if PATCHER.active and arguments[0].method.lower() == "post" and (format := recognise(address.path)):
-            plan = plan_for(format.operation, attachments_of(client))
-            adapter = None if plan.idle else _GenaiAdapter(format, client, address, is_async, send, arguments)
+        format = recognise(address.path) if PATCHER.active and arguments[0].method.lower() == "post" else None
     except Exception as error:
-        if plan is not None and plan.intercepts:
+        faults.report("adapter", error)
+        format = None
+    if format is None or (plan := plan_for(format.operation, attachments_of(client))).idle:
+        return send(*args, **keywords)
+    work = _call(plan, format, client, address, is_async, send, arguments)
+    return work if is_async else drive(work)
+
+
+async def _call(
+    plan: Plan,
+    format: WireFormat,
+    client: Any,
+    address: Address,
+    is_async: bool,
+    send: Callable[..., Any],
+    arguments: tuple[Any, Any, bool],
+) -> Any:
+    try:
+        adapter = _GenaiAdapter(format, client, address, is_async, send, arguments)
+    except Exception as error:
+        if plan.intercepts:
             raise
         faults.report("adapter", error)
-    if adapter is None or plan is None:
-        return send(*args, **keywords)
-    work = PATCHER.run(Exchange.of(adapter, plan).run, partial(send, *args, **keywords), is_async)
-    return work if is_async else drive(work)
+    else:
+        if PATCHER.hold(adapter):
+            try:
+                return await Exchange.of(adapter, plan).run()
+            finally:
+                PATCHER.release(adapter)
+    return await send(*arguments) if is_async else send(*arguments)
 
 
 def _request_once(

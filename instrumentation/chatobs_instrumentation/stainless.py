@@ -61,7 +61,7 @@ def _body(options: Any, format: WireFormat) -> Json | None:
 class _SdkAdapter(Adapter):
     asks_for_usage = True
     client: Any
-    prepared: Any = None
+    prepared: Any
     """The options being sent, if the SDK has put their body in order already."""
 
     def __init__(
@@ -75,11 +75,10 @@ class _SdkAdapter(Adapter):
         options: Any,
         keywords: dict[str, Any],
     ) -> None:
-        super().__init__(format, client, address, _body(options, format), is_async)
+        Adapter.__init__(self, format, client, address, _body(options, format), is_async)
         self._request, self._cast_to, self._options, self._keywords = request, cast_to, options, keywords
-        self.reads_lazily = bool(keywords.get("stream")) or (
-            bool(options.headers) and options.headers.get(_RAW_RESPONSE) == "stream"
-        )
+        self._raw = (options.headers or {}).get(_RAW_RESPONSE)
+        self.reads_lazily = bool(keywords.get("stream")) or self._raw == "stream"
 
     def base_url(self) -> str:
         return str(self.client.base_url)
@@ -111,7 +110,7 @@ class _SdkAdapter(Adapter):
         signs_edits = outgoing.headers and hasattr(self.client, "aws_region")  # AWS signs above the HTTP layer.
         patience_edited = outgoing.max_retries is not None or outgoing.timeout_edited
         # The SDK takes a raw response's type out of the headers, and an interceptor may need it for another trip.
-        if outgoing.body_edited or replaces_span or signs_edits or patience_edited or options.headers:
+        if outgoing.body_edited or replaces_span or signs_edits or patience_edited or self._raw:
             options = copy(options)
         if outgoing.body_edited:
             options.json_data, options.extra_json = self._plain(outgoing.body), None
@@ -203,11 +202,14 @@ async def _call(
         if plan.intercepts:
             raise
         faults.report("adapter", error)
-        return await request(*args, **keywords) if is_async else request(*args, **keywords)
-    if options is not args[1]:
-        adapter.prepared = options
-    unpatched = partial(request, cast_to, options, **keywords)
-    return await PATCHER.run(Exchange.of(adapter, plan).run, unpatched, is_async)
+    else:
+        adapter.prepared = None if options is args[1] else options
+        if PATCHER.hold(adapter):
+            try:
+                return await Exchange.of(adapter, plan).run()
+            finally:
+                PATCHER.release(adapter)
+    return await request(cast_to, options, **keywords) if is_async else request(cast_to, options, **keywords)
 
 
 def _iter_events(is_async: bool, events: Callable[..., Any], stream: Any, args: Any, keywords: Any) -> Any:

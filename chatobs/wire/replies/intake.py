@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from itertools import repeat
+from itertools import chain, repeat
+from operator import indexOf
 from typing import TYPE_CHECKING
 
 from chatobs.call.format import Lane
@@ -108,7 +109,8 @@ class Intake(ABC):
         lane = self.lane
         run = lane.reads.copy()
         del lane.reads[: len(run)]  # Another thread may be closing the stream that this one reads.
-        fitting = len(run) if self._hiding else [*map(lane.fits, run, repeat(len(lane.head))), None].index(None)
+        matches = map(lane.fits, run, repeat(len(lane.head)))
+        fitting = len(run) if self._hiding else indexOf(chain(matches, [None]), None)
         if fitting:
             self._skip(run[:fitting])
         if fitting < len(run):
