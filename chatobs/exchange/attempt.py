@@ -51,7 +51,10 @@ async def attempt(
         raise
     finally:
         trip.in_flight = None
-    return await follow(trip, http, response, bool(options.get("stream")))
+    response = follow(trip, http, response)
+    if trip.buffers and trip.tap is None and options.get("stream") and not response.is_closed:
+        response = trip.response = await _buffered(trip, http, response)
+    return response
 
 
 def _report_failure(trip: Trip, error: BaseException) -> None:
@@ -62,23 +65,27 @@ def _report_failure(trip: Trip, error: BaseException) -> None:
         trip.failed(error)
 
 
-async def follow(trip: Trip, http: ModuleType, response: Any, unread: bool) -> Any:
-    """Report a response to the trip. Returns the response for the client, which expects it `unread` or not."""
-    is_async = trip.adapter.is_async
-    trip.responded(response.status_code, response.headers.raw)
-    if trip.audience is not None and response.status_code < 300:
+def follow(trip: Trip, http: ModuleType, response: Any) -> Any:
+    """Report a response to the trip. Returns the response for the client."""
+    status = response.status_code
+    trip.responded(status, response.headers.raw)
+    if trip.audience is not None and status < 300:
         response = _tap(trip, http, response)
-    elif trip.buffers and unread and not response.is_closed:
-        try:
-            await read(response, is_async)
-        except Exception as error:
-            if response.status_code < 300:
-                trip.failed(error)
-            raise
-        trip.content = response.content
-        response = with_body(http, response, response.content)
     trip.response, trip.http = response, http
     return response
+
+
+async def _buffered(trip: Trip, http: ModuleType, response: Any) -> Any:
+    """Read the body for the chain, and give the client the unread response that it expects."""
+    try:
+        await read(response, trip.adapter.is_async)
+    except Exception as error:
+        trip.response = None
+        if response.status_code < 300:
+            trip.failed(error)
+        raise
+    trip.content = response.content
+    return with_body(http, response, response.content)
 
 
 def _tap(trip: Trip, http: ModuleType, response: Any) -> Any:

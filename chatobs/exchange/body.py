@@ -1,6 +1,5 @@
 """A response body that passes through a tap, for httpx and httpx2 alike."""
 
-import os
 import sys
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import suppress
@@ -19,18 +18,20 @@ _FORWARDING = frozenset({"_stream", "__aiter__", "isinstance", "AsyncGenerator",
 
 class _TappedBody:
     def __init__(self, inner: Any, tap: Tap) -> None:
-        self._inner, self._tap, self._pid, self._closed = inner, tap, os.getpid(), False
+        self._inner, self._tap, self._closed = inner, tap, False
         dropped.watch(tap)
 
     def __getattr__(self, name: str) -> Any:
         """httpx2 reads `elapsed` from the stream, and other wrappers keep their own state there."""
         return getattr(object.__getattribute__(self, "_inner"), name)
 
-    def __del__(self, getpid: Any = os.getpid) -> None:
-        if self._closed or self._pid != getpid():  # After a fork the connection is the parent's.
+    def __del__(self) -> None:
+        if self._closed:
             return
         with suppress(Exception):  # Nothing is sure to work while the interpreter shuts down.
             tap = self._tap
+            if not dropped.is_watched(tap):  # After a fork the connection is the parent's.
+                return
             runs_user_code = tap.relayed or (tap.aftermath is not None and tap.aftermath.has_hooks)
             (dropped.end_later if runs_user_code or dropped.collecting() else dropped.end)(tap, self._releaser())
 

@@ -39,6 +39,10 @@ def watch(tap: Tap) -> None:
     _open[id(tap)] = weakref.ref(tap)
 
 
+def is_watched(tap: Tap) -> bool:
+    return id(tap) in _open
+
+
 def forget(tap: Tap) -> None:
     _open.pop(id(tap), None)
 

@@ -175,7 +175,7 @@ class Tap:
 
     def finish(self) -> bytes:
         """The body has ended. Returns the last bytes for the application."""
-        if self.relayed and self.outcome is not None:
+        if self.outcome is not None and (self.relayed or not self.rewrites):
             return b""
         try:
             rest = self._reader.flush()

@@ -160,7 +160,7 @@ async def _attempt(trip: Trip, send: Callable[[], Any], request: Any) -> Any:
     sdk, is_async, streaming = sys.modules[_MODULE], trip.adapter.is_async, trip.audience is not None
     sent = httpx.Request("POST", request.url)
     if (made_up := trip.begin(request, request.data)) is not None:
-        response = await follow(trip, httpx, response_of(made_up, httpx, sent), streaming)
+        response = follow(trip, httpx, response_of(made_up, httpx, sent))
         if made_up.status >= 300 or not streaming:
             sdk.errors.APIError.raise_for_response(await read(response, is_async))
         return sdk.HttpResponse(response.headers, response if streaming else [response.text])
@@ -183,7 +183,7 @@ async def _attempt(trip: Trip, send: Callable[[], Any], request: Any) -> Any:
     # Those libraries have decompressed the body already.
     headers = [header for header in headers if header[0].lower() != b"content-encoding"]
     response = _dressed_response(httpx.Response)(200, headers=headers, stream=body, request=sent)
-    result.response_stream = await follow(trip, httpx, response, True)
+    result.response_stream = follow(trip, httpx, response)
     return result
 
 

@@ -160,7 +160,7 @@ class Reader(Intake):
     def _take_frame(self, framing: Framing, frame: bytes, unwrapped: Unwrapped, complete: bool) -> bool:
         name, data = unwrapped
         kind = UNIQUE
-        if data.startswith(b"[DONE]"):
+        if data[:6] == b"[DONE]":
             self.done = self.ended = self._has_events = True
             if self._unread:
                 self._catch_up()

@@ -11,7 +11,7 @@ from chatobs.call.prompt import Prompt
 from chatobs.wire.requests.dialect import Dialect
 from chatobs.wire.requests.endpoint import Endpoint
 from chatobs.wire.requests.options import OptionTable
-from chatobs.wire.requests.parameters import Reader, parameter_reader
+from chatobs.wire.requests.parameters import Reader, collect, parameter_table
 from chatobs.wire.requests.tree import view_of, with_changes
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Codec:
         self.prompt_fields = frozenset({*dialect.fields, *dialect.asides})
         self._not_options = self.prompt_fields | _STREAM_FIELDS | {"model"}
         self._accepts = accepts
-        self._parameters = parameter_reader(options.patterns, readers or {})
+        self._parameters = parameter_table(options.patterns, readers or {})
 
     def accepts(self, body: Json) -> bool:
         return self._accepts is None or self._accepts(body)
@@ -61,7 +61,7 @@ class Codec:
         return model if isinstance(model, str) and model else self.endpoint.model(path)
 
     def parameters(self, body: Json) -> dict[str, Any]:
-        return self._parameters(body)
+        return collect(body, self._parameters, {})
 
     def read_options(self, path: str, body: Json) -> ChatOptions:
         options = self._read(self._read_options, body)

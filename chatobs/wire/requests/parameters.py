@@ -50,8 +50,8 @@ _READERS: dict[str, Reader] = {
 }
 
 
-def parameter_reader(patterns: Mapping[str, str], readers: Mapping[str, Reader]) -> Callable[[Json], dict[str, Any]]:
-    """A function that reads, in one pass over a body, each recordable name among `patterns`."""
+def parameter_table(patterns: Mapping[str, str], readers: Mapping[str, Reader]) -> Json:
+    """For `collect`, which reads each recordable name among `patterns` in one pass over a body."""
     table: Json = {}
     for name, pattern in patterns.items():
         if name in _READERS:
@@ -62,10 +62,10 @@ def parameter_reader(patterns: Mapping[str, str], readers: Mapping[str, Reader])
                 level.update(dict.fromkeys(spellings, inner))
                 level = inner
             level.update(dict.fromkeys(last, (name, readers.get(name, _READERS[name]))))
-    return lambda body: _collect(body, table, {})
+    return table
 
 
-def _collect(node: Json, table: Json, found: dict[str, Any]) -> dict[str, Any]:
+def collect(node: Json, table: Json, found: dict[str, Any]) -> dict[str, Any]:
     for key in node:
         if key in table:
             rule, value = table[key], node[key]
@@ -73,5 +73,5 @@ def _collect(node: Json, table: Json, found: dict[str, Any]) -> dict[str, Any]:
                 if (value := rule[1](value)) is not None:
                     found[rule[0]] = value
             elif isinstance(value, dict):
-                _collect(value, rule, found)
+                collect(value, rule, found)
     return found
