@@ -2,7 +2,7 @@
 
 import re
 
-from chatobs.wire.framing.base import BOM, Buffer, Framing
+from chatobs.wire.framing.base import BOM, Buffer, Framing, Unwrapped
 
 _SPACE = BOM + b" \t\r\n"
 _OUTSIDE_STRING = re.compile(rb'(?:[^"{}]++|"[^"\\]*+")*+').match
@@ -37,7 +37,7 @@ class JsonArray(Framing):
                 self._depth = self._scanned = 0
                 return at
 
-    def unwrap(self, frame: bytes) -> tuple[str | None, bytes]:
+    def unwrap(self, frame: bytes) -> Unwrapped:
         return None, frame.lstrip(_SPACE + b"[,]")
 
     def wrap(self, data: bytes, name: str | None = None) -> bytes:

@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 from zlib import crc32
 
 from chatobs.call import jsontext
-from chatobs.wire.framing.base import Buffer, Framing
+from chatobs.wire.framing.base import Buffer, Framing, Unwrapped
 
 _LENGTHS = struct.Struct(">II")
 _PRELUDE, _CHECKSUM = 12, 4
@@ -26,7 +26,7 @@ class AwsEventStream(Framing):
         end = start + max(int.from_bytes(buffer[start : start + 4]), _PRELUDE)
         return end if end <= len(buffer) else -1
 
-    def unwrap(self, frame: bytes) -> tuple[str | None, bytes]:
+    def unwrap(self, frame: bytes) -> Unwrapped:
         """An exception becomes an error event. A damaged frame is its own data, which no JSON parser takes."""
         if len(frame) < _PRELUDE + _CHECKSUM or frame != _checked(frame[:-_CHECKSUM]):
             return None, frame

@@ -13,7 +13,7 @@ class Framing(ABC):
 
     content_type: str
     textual = False
-    """Frames hold their JSON as it is, and finding the end of one leaves no state behind."""
+    """Frames hold their JSON as it is."""
 
     @abstractmethod
     def end(self, buffer: Buffer, start: int, searched: int) -> int:
@@ -24,8 +24,8 @@ class Framing(ABC):
         """The event's name and data. The data is empty for comments and padding."""
 
     def unwrap_sole(self, read: bytes) -> Unwrapped | None:
-        """The same for a read that is exactly one frame, as most are. `None` for any other."""
-        return self.unwrap(read) if self.textual and 1 < len(read) == self.end(read, 0, 0) else None
+        """The same for a read that is plainly one frame, as most are. `None` leaves it to `end` and `unwrap`."""
+        return None
 
     @abstractmethod
     def wrap(self, data: bytes, name: str | None = None) -> bytes:

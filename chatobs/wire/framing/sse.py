@@ -27,10 +27,16 @@ class ServerSentEvents(Framing):
         return found.end() if found else -1
 
     def unwrap_sole(self, read: bytes) -> Unwrapped | None:
-        return _in_usual_layout(read) or super().unwrap_sole(read)
+        """Nearly every frame is one line of data, perhaps after its name."""
+        line, _, rest = read.partition(b"\n")
+        name = None
+        if rest != b"\n" and line[:7] == b"event: ":
+            name = line[7:].decode("utf-8", "replace")
+            line, _, rest = rest.partition(b"\n")
+        return (name, line[6:]) if rest == b"\n" and line[:6] == b"data: " and 13 not in read else None
 
     def unwrap(self, frame: bytes) -> Unwrapped:
-        if usual := _in_usual_layout(frame):
+        if usual := self.unwrap_sole(frame):
             return usual
         name, data, foreign = None, [], []
         for line in frame.removeprefix(BOM).splitlines():
@@ -46,13 +52,3 @@ class ServerSentEvents(Framing):
 
     def wrap(self, data: bytes, name: str | None = None) -> bytes:
         return b"event: %b\ndata: %b\n\n" % (name.encode(), data) if name else b"data: %b\n\n" % data
-
-
-def _in_usual_layout(frame: bytes) -> Unwrapped | None:
-    """Nearly every frame is one line of data, perhaps after its name."""
-    line, _, rest = frame.partition(b"\n")
-    name = None
-    if rest != b"\n" and line[:7] == b"event: ":
-        name = line[7:].decode("utf-8", "replace")
-        line, _, rest = rest.partition(b"\n")
-    return (name, line[6:]) if rest == b"\n" and line[:6] == b"data: " and 13 not in frame else None
