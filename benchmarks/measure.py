@@ -1,9 +1,11 @@
 """Times one scenario: a forked worker for each library, taking turns on one core."""
 
 import gc
+import logging
 import multiprocessing
 import statistics
 import time
+import warnings
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
 
@@ -16,7 +18,10 @@ _LEAST_ROUNDS = 5
 
 def _work(scenario: Scenario, library: str, pipe: Connection) -> None:
     """Answer each request with the CPU microseconds of one call, or with `None` if calls are not being recorded."""
-    exported = switch_on(library.removesuffix(" alone"), scenario.content, scenario.sampled, scenario.own_pipeline)
+    exported = switch_on(library.removesuffix(" alone"), scenario.content, scenario.sampled, scenario.metrics)
+    if library in PEERS:  # Some warn on every call, which would bury the table.
+        warnings.simplefilter("ignore")
+        logging.disable()
     if library == "chatobs":
         chatobs.GlobalChatInterceptors.add(*scenario.interceptors)
     run = (scenario.work if library != "bare" else scenario.bare_work or scenario.work)()

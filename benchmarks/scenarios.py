@@ -7,6 +7,7 @@ from typing import Any, Literal
 import chatobs
 from benchmarks import traffic as t
 from benchmarks import workloads as w
+from benchmarks.libraries import Metrics
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class Scenario:
     bare_work: Callable[[], w.Run] | None = None
     """What would be done without chatobs, where that is not `work`."""
     calls: int = 8
-    """For each round. A multiple of 8, so that every round pays for whole batches of histogram values."""
+    """For each round. A multiple of 8, so that no round misses a batch of the values that the SDK records."""
     content: bool = False
     sampled: bool = True
-    own_pipeline: bool = False
+    metrics: Metrics = "provider"
     has_spans: bool = True
 
 
@@ -77,7 +78,8 @@ def _served(name: str, events: int, *hooks: Any) -> Scenario:
 SCENARIOS = (
     Scenario("small chat", _small),
     Scenario("small chat, async", _small_async),
-    Scenario("small chat, chatobs's own metric export", _small, own_pipeline=True),
+    Scenario("small chat, chatobs's own metric export", _small, metrics="endpoint"),
+    Scenario("small chat, a view on the histograms", _small, metrics="view"),
     Scenario("small chat, sampled out", _small, sampled=False, has_spans=False),
     Scenario("small chat, 8 threads", lambda: w.in_threads(_small(), 8), calls=64),
     Scenario("200 KB prompt", _large),

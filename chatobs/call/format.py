@@ -75,19 +75,25 @@ class RequestCodec(Protocol):
         """A body that makes the stream report usage; `None` if it does anyway or the caller chose."""
 
 
-class Lane(Struct, eq=False):
-    """The way past `feed` for the middle of a long stream. A new one is closed.
+Gate = tuple[bytes, bytes, int, Callable[[bytes, int], object]]
+"""`head, past_head, short, fits`. It admits a read that starts with `head`, and is `short` or `fits` after the head.
 
-    A read that starts with `head`, and is shorter than `short` or `fits` after the head, goes to the application as
-    it is, and into `reads` while they are fewer than `LANE_LENGTH`. The reader takes those in a run before it does
-    anything else. That costs far less than one at a time, between which the SDK's own work evicts our code.
+Exactly such reads sort between `head` and `past_head`, and comparing is quicker than `startswith`.
+"""
+
+CLOSED: Gate = (b"", b"", 0, lambda data, start: None)
+
+
+class Lane(Struct, eq=False):
+    """The way past `feed` for the middle of a long stream.
+
+    A read that the gate admits goes to the application as it is, and into `reads` while they are fewer than
+    `LANE_LENGTH`. The reader takes those in a run before it does anything else. That costs far less than one at a
+    time, between which the SDK's own work pushes our code out of the CPU's caches.
     """
 
-    head: bytes = b""
-    past_head: bytes = b""
-    """What sorts between `head` and this starts with `head`. Comparing is quicker than `startswith`."""
-    short: int = 0
-    fits: Callable[[bytes, int], object] = lambda data, start: False
+    gate: Gate = CLOSED
+    """Any call of the reader may change it."""
     reads: list[bytes] = field(default_factory=list)
 
 

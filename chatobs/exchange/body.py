@@ -8,7 +8,7 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from chatobs.call.format import LANE_LENGTH
+from chatobs.call.format import CLOSED, LANE_LENGTH
 from chatobs.exchange import dropped
 from chatobs.exchange.tap import Tap
 from chatobs.safety.coroutines import current_loop, drive
@@ -54,14 +54,14 @@ class SyncBody(_TappedBody):
     def __iter__(self) -> Iterator[bytes]:
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
-        reads = lane.reads
+        reads, (head, past_head, short, fits) = lane.reads, CLOSED
         try:
             tap.open()
             reading = True
             for data in self._inner:
                 if (
-                    lane.head < data < lane.past_head
-                    and (len(data) < lane.short or lane.fits(data, len(lane.head)))
+                    head < data < past_head
+                    and (len(data) < short or fits(data, len(head)))
                     and len(reads) < LANE_LENGTH
                 ):
                     reads.append(data)
@@ -73,7 +73,7 @@ class SyncBody(_TappedBody):
                     yield from tap.pieces(data)
                 elif data := tap.feed(data):
                     yield data
-                reading = True
+                reading, (head, past_head, short, fits) = True, lane.gate
             reading = False
             if data := tap.finish():
                 yield data
@@ -123,7 +123,7 @@ class AsyncBody(_TappedBody):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
-        reads = lane.reads
+        reads, (head, past_head, short, fits) = lane.reads, CLOSED
         inner = self._inner
         chunks = aiter(inner._stream if _only_forwards(inner.__class__) else inner)
         try:
@@ -131,8 +131,8 @@ class AsyncBody(_TappedBody):
             reading = True
             async for data in chunks:
                 if (
-                    lane.head < data < lane.past_head
-                    and (len(data) < lane.short or lane.fits(data, len(lane.head)))
+                    head < data < past_head
+                    and (len(data) < short or fits(data, len(head)))
                     and len(reads) < LANE_LENGTH
                 ):
                     reads.append(data)
@@ -145,7 +145,7 @@ class AsyncBody(_TappedBody):
                         yield piece
                 elif data := tap.feed(data):
                     yield data
-                reading = True
+                reading, (head, past_head, short, fits) = True, lane.gate
             reading = False
             if data := tap.finish():
                 yield data

@@ -324,3 +324,14 @@ async def test_a_tool_group_joins_through_a_scope(client, provider):
     (request,) = provider.requests
     assert b"Look it up." in request.content
     assert all(text in json.dumps(request.body["tools"]) for text in ('"lookup"', "Finds an order.", '"order"'))
+
+
+async def test_a_provider_that_raises_stops_the_call(client, provider):
+    class Broken:
+        def chat_interceptors(self):
+            raise LookupError("no policy")
+
+    with chatobs.scope(interceptors=[Broken()]), pytest.raises(LookupError, match="no policy"):
+        await client.ask()
+
+    assert not provider.requests

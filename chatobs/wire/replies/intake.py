@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from operator import indexOf
 from typing import TYPE_CHECKING
 
-from chatobs.call.format import Lane
+from chatobs.call.format import CLOSED, Lane
 from chatobs.safety import limits
 from chatobs.wire.framing.array import JsonArray
 from chatobs.wire.framing.aws import AwsEventStream
@@ -89,7 +89,8 @@ class Intake(ABC):
             self._take_lane()
         if self._rest:
             return self._take(data, False)
-        if lane.head < data < lane.past_head and lane.fits(data, len(lane.head)) and self._has_room():
+        head, past_head, _, fits = lane.gate
+        if head < data < past_head and fits(data, len(head)) and self._has_room():
             self._skip([data])
             return data
         framing = self._framing
@@ -106,10 +107,10 @@ class Intake(ABC):
 
     def _take_lane(self) -> None:
         """Reads that do not fit the shape after all, and those after them, are read like any others."""
-        lane = self.lane
-        run = lane.reads.copy()
-        del lane.reads[: len(run)]  # Another thread may be closing the stream that this one reads.
-        matches = map(lane.fits, run, repeat(len(lane.head)))
+        reads, shape = self.lane.reads, self._shape
+        run = reads.copy()
+        del reads[: len(run)]  # Another thread may be closing the stream that this one reads.
+        matches = map(shape.rest.fullmatch, run, repeat(len(shape.head)))
         fitting = len(run) if self._hiding else indexOf(chain(matches, [None]), None)
         if fitting:
             self._skip(run[:fitting])
@@ -242,9 +243,9 @@ class Intake(ABC):
 
     def _set_lane(self) -> None:
         """Closed in the middle of a frame. While frames may have to be hidden, no read passes on its length alone."""
-        lane, shape = self.lane, self._shape
-        lane.head, lane.fits, lane.short = shape.head, shape.rest.fullmatch, 0 if self._hiding else self._short
-        lane.past_head = shape.head + b"\xff" if shape.head and not self._rest else b""
+        head, short = self._shape.head, 0 if self._hiding else self._short
+        is_open = head and not self._rest
+        self.lane.gate = (head, head + b"\xff", short, self._shape.rest.fullmatch) if is_open else CLOSED
 
     def _has_room(self) -> bool:
         return self._unread is None or len(self._unread) < _MAX_UNREAD

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import chatobs.testing
 from chatobs.call.format import LANE_LENGTH
 from chatobs.call.usage import Usage
-from chatobs.exchange.body import Frames, body_class
+from chatobs.exchange.body import Frames, _only_forwards, body_class
 from chatobs.exchange.tap import Tap
 from tests.wire.repeats import REPEATED, near_repeats
 from tests.wire.reply_samples import (
@@ -139,3 +139,17 @@ def test_a_connection_that_breaks_after_the_last_event_is_no_failure(captured):
         read_sync(reads())
 
     captured.assert_call(outcome="ok", output_tokens=20)
+
+
+@pytest.mark.parametrize("package", ["httpx", "httpx2"])
+def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package):
+    wrapper = pytest.importorskip(package)._client.BoundAsyncStream
+
+    class BoundAsyncStream(wrapper):
+        async def __aiter__(self):
+            async for data in self._stream:
+                self.count(data)
+                yield data
+
+    assert _only_forwards(wrapper)
+    assert not _only_forwards(BoundAsyncStream)
