@@ -22,11 +22,16 @@ Run = Callable[[int], object]
 
 def _transport(http: Any, frames: list[bytes]) -> Any:
     class Body(http.SyncByteStream, http.AsyncByteStream):  # type: ignore[misc]
+        """Like a connection, it gives each frame once, however often it is iterated."""
+
+        def __init__(self) -> None:
+            self._unread = iter(frames)
+
         def __iter__(self) -> Iterator[bytes]:
-            yield from frames
+            yield from self._unread
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
-            for frame in frames:
+            for frame in self._unread:
                 yield frame
 
     headers = {"content-type": "text/event-stream" if len(frames) > 1 else "application/json", "x-request-id": "req_1"}

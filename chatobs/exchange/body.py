@@ -120,7 +120,11 @@ class AsyncBody(_TappedBody):
         super().__init__(inner, tap)
         self._loop = current_loop()
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        """openai iterates a second time after the last event, to drain the connection."""
+        return aiter(self._inner) if self._tap.is_over() else self._tapped()
+
+    async def _tapped(self) -> AsyncIterator[bytes]:
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
         reads, (head, past_head, short, fits) = lane.reads, CLOSED

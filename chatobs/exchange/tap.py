@@ -150,6 +150,10 @@ class Tap:
             self._awaits_usage = not self.response.usage
         return self._awaits_usage
 
+    def is_over(self) -> bool:
+        """The call has ended, and whatever follows passes as it is."""
+        return self.outcome is not None and not self.rewrites
+
     def lane(self) -> Lane:
         """Whoever puts a read in it sets `last_read`."""
         return Lane() if self.decompress else self._reader.lane
@@ -175,7 +179,7 @@ class Tap:
 
     def finish(self) -> bytes:
         """The body has ended. Returns the last bytes for the application."""
-        if self.outcome is not None and (self.relayed or not self.rewrites):
+        if self.is_over() or (self.relayed and self.outcome is not None):
             return b""
         try:
             rest = self._reader.flush()

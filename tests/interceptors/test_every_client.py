@@ -326,7 +326,7 @@ async def test_a_tool_group_joins_through_a_scope(client, provider):
     assert all(text in json.dumps(request.body["tools"]) for text in ('"lookup"', "Finds an order.", '"order"'))
 
 
-async def test_a_provider_that_raises_stops_the_call(client, provider):
+async def test_a_provider_that_raises_stops_the_call(client, provider, captured):
     class Broken:
         def chat_interceptors(self):
             raise LookupError("no policy")
@@ -335,3 +335,4 @@ async def test_a_provider_that_raises_stops_the_call(client, provider):
         await client.ask()
 
     assert not provider.requests
+    assert not captured.logs, "it was taken for a fault of ours, which would spare the call"
