@@ -11,7 +11,10 @@ from typing import Any
 
 import wrapt
 
+from chatobs.chain.plan import Plan
 from chatobs.chain.registry import Attachment
+from chatobs.exchange.adapter import Adapter
+from chatobs.exchange.terminal import Exchange
 from chatobs.safety import faults
 from chatobs.safety.forking import Lock, after_fork
 
@@ -77,21 +80,24 @@ class Patcher:
             self.status.clear()
             self._restore_if_idle()
 
-    def hold(self, call: object) -> bool:
-        """An SDK's call needs the patch on `send` until its last attempt, whatever `uninstall` says meanwhile.
-
-        If true, every patch stays on until `release`. If false, some are missing, and the call should pass unseen.
-        """
-        self._running.add(call)  # Before the flag is read, since `uninstall` does the two in the opposite order.
-        if self._complete:
-            return True
-        self.release(call)
-        return False
-
-    def release(self, call: object) -> None:
-        self._running.discard(call)
-        if not self.active:
-            self._restore_if_idle()
+    async def run(self, plan: Plan, adapt: Callable[[], Adapter], unpatched: Callable[[], Any], is_async: bool) -> Any:
+        """Run an SDK's call, which needs the patch on `send` until its last attempt, whatever `uninstall` says."""
+        self._running.add(adapt)  # Before the flag is read, since `uninstall` does the two in the opposite order.
+        try:
+            try:
+                adapter = adapt() if self._complete else None
+            except Exception as error:
+                if plan.intercepts:
+                    raise
+                faults.report("adapter", error)
+                adapter = None
+            if adapter is not None:
+                return await Exchange.of(adapter, plan).run()
+        finally:
+            self._running.discard(adapt)
+            if not self.active:
+                self._restore_if_idle()
+        return await unpatched() if is_async else unpatched()
 
     def _restore_if_idle(self) -> None:
         with self._lock:

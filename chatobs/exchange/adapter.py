@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable
-from functools import cache
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Awaitable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -19,7 +17,7 @@ from chatobs.call.live import Leg
 from chatobs.call.message import Message
 from chatobs.call.options import ChatConfig, ChatOptions, RequestSpec
 from chatobs.call.prompt import Prompt
-from chatobs.exchange import routing
+from chatobs.exchange import conversation, routing
 from chatobs.exchange.address import Address
 from chatobs.exchange.failures import provider_error
 from chatobs.exchange.fingerprint import fingerprint
@@ -29,8 +27,6 @@ if TYPE_CHECKING:
     from chatobs.exchange.trip import Trip
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_CONVERSATIONS = ("messages", "input", "contents")
-_HEAVIEST_ITEM = 2000
 
 
 def read_body(content: bytes, format: WireFormat) -> Json | None:
@@ -51,28 +47,6 @@ def read_body(content: bytes, format: WireFormat) -> Json | None:
         return {name: raw if name in large else jsontext.loads(raw) for name, raw in fields.items()}
     except ValueError:
         return None
-
-
-@cache
-def _conversation_decoder(prompt_fields: frozenset[str]) -> Callable[[bytes], Json]:
-    """Skips all but a request's conversation, and divides that into items without decoding them."""
-    kinds = {name: list[msgspec.Raw] | str if name in _CONVERSATIONS else Any for name in prompt_fields - {"tools"}}
-    make: Any = TypedDict
-    return msgspec.json.Decoder(make("Conversation", kinds, total=False)).decode
-
-
-def _newest(content: bytes, format: WireFormat, size: int) -> tuple[Json, bool]:
-    """A request's conversation from about `size` bytes before its end, and whether that leaves any out."""
-    body, cut = _conversation_decoder(format.requests.prompt_fields)(content), False
-    for name in _CONVERSATIONS:
-        if type(items := body.get(name)) is list:
-            if len(content) > size:
-                # A long item may be an image, which takes no room, so none counts for much.
-                sizes = accumulate(min(len(item), _HEAVIEST_ITEM) for item in reversed(items))
-                wanted = next((count for count, total in enumerate(sizes, 1) if total > size), len(items))
-                items, cut = items[-wanted:], wanted < len(items)
-            body[name] = jsontext.loads(b"[%b]" % b",".join(items))
-    return body, cut
 
 
 def _own_copy(value: object) -> Any:
@@ -175,7 +149,7 @@ class Adapter(ABC):
             sent = jsontext.dumps(sent)
         if isinstance(sent, bytes) and len(sent) <= limits.MAX_BODY_BYTES:
             try:
-                newest, cut = _newest(sent, self.format, size)
+                newest, cut = conversation.newest(sent, self.format, size)
             except (ValueError, RecursionError):
                 pass  # It is no strict JSON of the usual shape, which only the full reading can judge.
             else:

@@ -12,7 +12,7 @@ from chatobs.wire.providers import provider_of
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class Address(Struct, frozen=True, gc=False, cache_hash=True):
+class Address(Struct, frozen=True, gc=False):
     scheme: str
     userinfo: str
     host: str
@@ -47,6 +47,5 @@ class Address(Struct, frozen=True, gc=False, cache_hash=True):
         origin = self.origin.replace("://", f"://{self.userinfo}@", 1) if self.userinfo else self.origin
         return f"{origin}{self.path}?{self.query}" if self.query else origin + self.path
 
-    @lru_cache(maxsize=256)  # noqa: B019  # It holds no more addresses than `of` does.
     def destination(self, provider: str | None, format: WireFormat) -> Destination:
         return Destination(provider or self.provider or format.family, self.host, self.port)

@@ -9,13 +9,12 @@ from typing import Any
 from chatobs.call.errors import EditError
 from chatobs.call.format import WireFormat
 from chatobs.call.options import Headers, RequestSpec
-from chatobs.chain.plan import Plan, plan_for
+from chatobs.chain.plan import plan_for
 from chatobs.exchange.adapter import Adapter, read_body
 from chatobs.exchange.address import Address
 from chatobs.exchange.attempt import follow, read, response_of
 from chatobs.exchange.body import body_class
 from chatobs.exchange.fingerprint import http_identity
-from chatobs.exchange.terminal import Exchange
 from chatobs.exchange.trip import Trip, active_trip
 from chatobs.patching import PATCHER, ClientPatch, Target, attachments_of
 from chatobs.safety import faults
@@ -114,32 +113,9 @@ def _request(
         format = None
     if format is None or (plan := plan_for(format.operation, attachments_of(client))).idle:
         return send(*args, **keywords)
-    work = _call(plan, format, client, address, is_async, send, arguments)
+    adapt = partial(_GenaiAdapter, format, client, address, is_async, send, arguments)
+    work = PATCHER.run(plan, adapt, partial(send, *args, **keywords), is_async)
     return work if is_async else drive(work)
-
-
-async def _call(
-    plan: Plan,
-    format: WireFormat,
-    client: Any,
-    address: Address,
-    is_async: bool,
-    send: Callable[..., Any],
-    arguments: tuple[Any, Any, bool],
-) -> Any:
-    try:
-        adapter = _GenaiAdapter(format, client, address, is_async, send, arguments)
-    except Exception as error:
-        if plan.intercepts:
-            raise
-        faults.report("adapter", error)
-    else:
-        if PATCHER.hold(adapter):
-            try:
-                return await Exchange.of(adapter, plan).run()
-            finally:
-                PATCHER.release(adapter)
-    return await send(*arguments) if is_async else send(*arguments)
 
 
 def _request_once(

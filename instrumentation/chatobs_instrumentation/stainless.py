@@ -15,7 +15,6 @@ from chatobs.exchange.adapter import Adapter, read_body
 from chatobs.exchange.address import Address
 from chatobs.exchange.attempt import read, with_body
 from chatobs.exchange.fingerprint import http_identity
-from chatobs.exchange.terminal import Exchange
 from chatobs.exchange.trip import Trip, active_trip
 from chatobs.patching import PATCHER, ClientPatch, Target, attachments_of
 from chatobs.safety import faults
@@ -61,8 +60,6 @@ def _body(options: Any, format: WireFormat) -> Json | None:
 class _SdkAdapter(Adapter):
     asks_for_usage = True
     client: Any
-    prepared: Any
-    """The options being sent, if the SDK has put their body in order already."""
 
     def __init__(
         self,
@@ -71,12 +68,15 @@ class _SdkAdapter(Adapter):
         address: Address,
         is_async: bool,
         request: Callable[..., Any],
+        keywords: dict[str, Any],
         cast_to: Any,
         options: Any,
-        keywords: dict[str, Any],
+        is_prepared: bool = False,
     ) -> None:
         Adapter.__init__(self, format, client, address, _body(options, format), is_async)
         self._request, self._cast_to, self._options, self._keywords = request, cast_to, options, keywords
+        self.prepared = options if is_prepared else None
+        """The options being sent, if the SDK has put their body in order already."""
         self._raw = (options.headers or {}).get(_RAW_RESPONSE)
         self.reads_lazily = bool(keywords.get("stream")) or self._raw == "stream"
 
@@ -177,39 +177,27 @@ def _request(
     plan = plan_for(format.operation, attachments_of(http_client, client))
     if plan.idle:
         return request(*args, **keywords)
-    work = _call(plan, format, client, address, is_async, request, args, keywords)
+    adapt = partial(_SdkAdapter, format, client, address, is_async, request, keywords)
+    if plan.intercepts and hasattr(client, "_copy_and_prepare"):
+        work = _run_prepared(plan, client, adapt, partial(request, **keywords), is_async, *args)
+    else:
+        work = PATCHER.run(plan, partial(adapt, *args), partial(request, *args, **keywords), is_async)
     return work if is_async else drive(work)
 
 
-async def _call(
+async def _run_prepared(
     plan: Plan,
-    format: WireFormat,
     client: Any,
-    address: Address,
-    is_async: bool,
+    adapt: Callable[..., Adapter],
     request: Callable[..., Any],
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
+    is_async: bool,
+    cast_to: Any,
+    options: Any,
 ) -> Any:
-    cast_to, options = args
-    if plan.intercepts and hasattr(client, "_copy_and_prepare"):
-        # anthropic's body still holds sentinels and iterators that can be read only once.
-        options = client._copy_and_prepare(options)
-        options = await options if is_async else options
-    try:
-        adapter = _SdkAdapter(format, client, address, is_async, request, cast_to, options, keywords)
-    except Exception as error:
-        if plan.intercepts:
-            raise
-        faults.report("adapter", error)
-    else:
-        adapter.prepared = None if options is args[1] else options
-        if PATCHER.hold(adapter):
-            try:
-                return await Exchange.of(adapter, plan).run()
-            finally:
-                PATCHER.release(adapter)
-    return await request(cast_to, options, **keywords) if is_async else request(cast_to, options, **keywords)
+    """anthropic's body still holds sentinels and iterators that can be read only once."""
+    options = client._copy_and_prepare(options)
+    options = await options if is_async else options
+    return await PATCHER.run(plan, partial(adapt, cast_to, options, True), partial(request, cast_to, options), is_async)
 
 
 def _iter_events(is_async: bool, events: Callable[..., Any], stream: Any, args: Any, keywords: Any) -> Any:
@@ -247,7 +235,7 @@ async def _aundisguised(events: Any) -> AsyncIterator[Any]:
 
 
 def _prepare_once(is_async: bool, prepare: Callable[..., Any], client: Any, args: Any, keywords: Any) -> Any:
-    """anthropic would walk the whole prompt again, though `_call` had it prepared for the interceptors."""
+    """anthropic would walk the whole prompt again, though `_run_prepared` had it prepared for the interceptors."""
     adapter = (trip := active_trip()) and trip.adapter
     if not (isinstance(adapter, _SdkAdapter) and len(args) == 1 and args[0] is adapter.prepared):
         return prepare(*args, **keywords)
