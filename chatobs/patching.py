@@ -132,14 +132,21 @@ class Patcher:
     def _wrap(self, owner: object, target: Target) -> None:
         place = owner, target.method  # By class, since httpx2 can be imported under the name httpx.
         current, applied = vars(owner)[target.method], self._applied.get(place)
-        if applied is None or current is applied[0]:  # Another library's clean-up can take ours off.
+        if applied is None or _was_taken_off(current, *applied, target.wrapper):
             ours = _wrapped(current, target.wrapper)
             self._applied[place] = current, ours
             setattr(owner, target.method, ours)
 
     def covers(self, kind: type, method: str) -> bool:
-        """Whether the class takes that method from one that we patched."""
-        return (next((base for base in kind.__mro__ if method in vars(base)), None), method) in self._applied
+        """Whether the class's method is ours, or an instrumentor's wrapper, which is sure to call it on."""
+        found = inspect.getattr_static(kind, method, None)
+        return isinstance(found, wrapt.FunctionWrapper) or any(found is ours for _, ours in [*self._applied.values()])
+
+
+def _was_taken_off(current: Any, original: Any, ours: Any, wrapper: Callable[..., Any]) -> bool:
+    """By another library's clean-up: the wrappers that are there now lead to the original without passing ours."""
+    reached = inspect.unwrap(current, stop=lambda link: link is ours or getattr(link, "_self_wrapper", None) is wrapper)
+    return reached is inspect.unwrap(original)
 
 
 def _wrapped(original: Any, wrapper: Callable[..., Any]) -> Any:
@@ -154,8 +161,10 @@ def _wrapped(original: Any, wrapper: Callable[..., Any]) -> Any:
         return await wrapper(MethodType(original, self), self, args, keywords)
 
     ours: Any = update_wrapper(coroutine if inspect.iscoroutinefunction(original) else method, original)
-    # openai retries differently once it finds that `send` wraps something. Our patch gives it no reason to.
-    ours.__dict__ = {**vars(original), "__signature__": inspect.signature(original)}
+    if not hasattr(original, "__wrapped__"):
+        # openai retries differently once it finds that `send` wraps something. Our patch gives it no reason to.
+        del ours.__wrapped__
+        ours.__signature__ = inspect.signature(original)
     return ours
 
 

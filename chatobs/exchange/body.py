@@ -128,8 +128,8 @@ class AsyncBody(_TappedBody):
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
         reads, (head, past_head, short, fits) = lane.reads, CLOSED
-        inner = self._inner
-        chunks = aiter(inner._stream if _only_forwards(inner.__class__) else inner)
+        kind: Any = type(self._inner)
+        chunks = aiter(self._inner._stream if _only_forwards(kind) else self._inner)
         try:
             tap.open()
             reading = True

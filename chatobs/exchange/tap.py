@@ -192,8 +192,6 @@ class Tap:
 
     def fail(self, error: BaseException, from_provider: bool) -> bytes:
         """Reading raised. Returns what listeners still had for the application."""
-        if self._reader.lane.reads:
-            self.feed(b"")  # The reply may have ended among those.
         return self._end(error, from_provider=from_provider)
 
     def close(self, dropped: bool = False) -> None:
@@ -228,8 +226,11 @@ class Tap:
     ) -> bytes:
         if not next(self._unended, False):
             return b""
+        is_behind = bool(self._reader.lane.reads)
         response = self._response = self.response
         leg, reader = self._leg, self._reader
+        if is_behind and reader.done:  # It had ended among the reads in the lane, whatever has happened since.
+            error, at = None, self.last_read
         finished = reader.finished
         if error is None and (error_type := response.error_type or (at_end_of_body and not finished)):
             error = provider_error("incomplete_stream" if error_type is True else error_type, leg.status)

@@ -17,9 +17,10 @@ def set_valid(span: Any, attributes: Mapping[str, Any]) -> None:
     """
     method = span.set_attributes
     held: Any = getattr(span, "_attributes", None)
+    holder: Any = type(held)
     if (
         type(method) is MethodType
-        and _is_as_expected(method.__func__, held.__class__)
+        and _is_as_expected(method.__func__, holder)
         and held.max_value_len is None
         and len(held._dict) + len(attributes) <= (held.maxlen or 0)
     ):

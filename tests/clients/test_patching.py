@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 
 import pytest
+import wrapt
 
 import chatobs
 from chatobs.patching import PATCHER, client_patches
@@ -104,6 +105,40 @@ async def test_a_patch_of_ours_that_another_library_took_off_is_put_back(provide
     await client.ask()
 
     only_span(captured)
+
+
+@pytest.mark.parametrize("with_wrapt", [False, True])
+async def test_ours_is_put_back_after_a_library_beneath_it_unwraps(with_wrapt, provider, captured, monkeypatch):
+    client = Httpx(provider.url, False)
+    owner = type(client.sdk)
+    chatobs.uninstrument()
+    original = vars(owner)["send"]
+    if with_wrapt:
+        theirs = wrapt.FunctionWrapper(original, lambda send, _, args, options: send(*args, **options))
+    else:
+        theirs = functools.wraps(original)(lambda *args, **options: original(*args, **options))
+    monkeypatch.setattr(owner, "send", theirs)
+    chatobs.instrument()
+    owner.send = owner.send.__wrapped__
+
+    chatobs.instrument()
+    chatobs.instrument()
+    await client.ask()
+
+    only_span(captured)
+    chatobs.uninstrument()
+
+
+async def test_a_send_that_was_replaced_to_use_another_client_makes_one_call(provider, captured):
+    client = OpenAIChat(provider.url, False)
+    owner = next(kind for kind in type(client.sdk._client).__mro__ if "send" in vars(kind))
+    with owner() as pool, pytest.MonkeyPatch.context() as patch:
+        ours = pool.send
+        patch.setattr(owner, "send", lambda _, request, **options: ours(request, **options))
+
+        assert await client.ask() == TEXT
+
+    assert tokens(only_span(captured)) == USUAL_TOKENS
 
 
 async def test_without_the_private_method_calls_are_seen_at_send_and_that_is_said_once(

@@ -1,9 +1,12 @@
 """The middle of a long stream passes unread and is read in runs, which must change nothing that is recorded."""
 
 import asyncio
+import time
+from functools import partial
 
 import httpx
 import pytest
+import wrapt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,7 +26,11 @@ from tests.wire.reply_samples import (
     chunk,
     cut,
     facts,
+    message_end,
+    message_start,
+    named,
     sse,
+    text_block,
     usage_chunk,
 )
 
@@ -153,3 +160,60 @@ def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package):
 
     assert _only_forwards(wrapper)
     assert not _only_forwards(BoundAsyncStream)
+
+
+def test_the_wait_for_a_chunk_that_never_comes_is_no_time_between_chunks(captured):
+    stalled = []
+
+    def reads():
+        yield from TEXTS[:20]
+        stalled.append(time.perf_counter())
+        raise httpx.ReadTimeout("stalled")
+
+    with pytest.raises(httpx.ReadTimeout):
+        read_sync(reads())
+
+    ((leg,),) = [call.legs for call in captured.calls]
+    assert leg.chunks == 20
+    assert leg.last_chunk_at < stalled[0] < leg.ended
+
+
+def test_a_long_text_does_not_widen_the_lane_for_a_streams_ending(captured):
+    events = [message_start(input_tokens=7), *text_block(0, *["long " * 80] * 20, "a"), *message_end(output_tokens=3)]
+    frames = named(*events)
+    read_sync(frames, ANTHROPIC)  # Skipping starts with the second stream of a shape.
+    reads = opened([*frames[:-4], b"".join(frames[-4:])], ANTHROPIC).iter_raw()
+
+    for _ in range(len(frames) - 3):
+        next(reads)
+
+    assert [call.outcome for call in captured.calls] == ["ok", "ok"]
+
+
+def test_a_stream_that_ended_in_the_lane_ends_at_that_read(captured):
+    response = opened([*TEXTS[:20], sse(chunk("a", "stop"))[0] + DONE])
+    reads = response.iter_raw()
+    for _ in range(21):
+        next(reads)
+    read = time.perf_counter()
+
+    response.close()
+
+    (call,) = captured.calls
+    assert call.outcome == "ok"
+    assert call.started + call.duration < read
+
+
+async def test_a_proxy_around_the_body_is_not_read_past(captured):
+    class Masked(wrapt.ObjectProxy):
+        async def __aiter__(self):
+            async for data in self.__wrapped__:
+                yield data.replace(b"secret", b"******")
+
+    async def mask(response):
+        response.stream = Masked(response.stream)
+
+    kind = partial(httpx.AsyncClient, event_hooks={"response": [mask]})
+    response = await opened([*sse(chunk("secret")), *ENDING], CHAT, kind)
+
+    assert b"******" in await response.aread()

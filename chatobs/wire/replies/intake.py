@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _first_mark = re.compile(b"[^ \t\r\n%b]" % BOM).search
 _SHORT = 4096
 _MAX_UNREAD = 256
-_SLACK = 64
-"""Bytes by which a read in the lane may exceed the frame that it resembles. A stream's ending takes more."""
+_SLACK = 48
+"""Bytes of text that a read may hold and enter the lane unchecked. A second event is longer, but for "[DONE]"."""
 _FREE_LESSONS, _LESSON_INTERVAL = 4, 16
 
 
@@ -44,7 +44,6 @@ class Intake(ABC):
         "_rest",
         "_running",
         "_shape",
-        "_short",
         "_skipped",
         "_unread",
         "chunks",
@@ -69,7 +68,7 @@ class Intake(ABC):
         """When content is kept, all such frames. They are parsed in a run, which is several times faster."""
         self._lessons = 0
         self._next_lesson = 2  # A stream's first chunk is rarely like the others.
-        self._shape, self._short, self._running = shapes.NO_SHAPE, 0, False
+        self._shape, self._running = shapes.NO_SHAPE, False
         self.lane = Lane()
 
     @abstractmethod
@@ -233,19 +232,19 @@ class Intake(ABC):
         # A shape that never fitted suggests that something in its head keeps changing.
         loose = self._lessons > 2 and bool(self._shape.head) and self._skipped is None
         if shape := shapes.learn(format_name, frame, data, loose):
-            self._use(shape, len(frame) + _SLACK, running)
+            self._use(shape, running)
 
-    def _use(self, shape: shapes.Shape, short: int = 0, running: bool = False) -> None:
+    def _use(self, shape: shapes.Shape, running: bool = False) -> None:
         self._running = running
         """The last frame that was skipped has totals to be read."""
-        self._shape, self._short, self._skipped = shape, short, None
+        self._shape, self._skipped = shape, None
         self._set_lane()
 
     def _set_lane(self) -> None:
         """Closed in the middle of a frame. While frames may have to be hidden, no read passes on its length alone."""
-        head, short = self._shape.head, 0 if self._hiding else self._short
-        is_open = head and not self._rest
-        self.lane.gate = (head, head + b"\xff", short, self._shape.rest.fullmatch) if is_open else CLOSED
+        shape, head = self._shape, self._shape.head
+        short = 0 if self._hiding else len(head) + shape.least + _SLACK
+        self.lane.gate = (head, head + b"\xff", short, shape.rest.fullmatch) if head and not self._rest else CLOSED
 
     def _has_room(self) -> bool:
         return self._unread is None or len(self._unread) < _MAX_UNREAD

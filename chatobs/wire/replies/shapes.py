@@ -43,16 +43,18 @@ _first_changing = re.compile(rb'"(?:(?:%b)": ?"|(?:%b)": ?[0-9])' % (_TEXT_KEYS,
 _Parts = tuple[bytes | None, ...]
 _patterns: dict[_Parts, re.Pattern[bytes]] = {}
 _seen_once: set[int] = set()
-_recent: dict[str, tuple[tuple[bytes, re.Pattern[bytes]], ...]] = {}
-"""By format, the latest patterns and the keys that they follow. Trying these is quicker than taking a frame apart."""
+_recent: dict[str, tuple[tuple[bytes, re.Pattern[bytes], int], ...]] = {}
+"""By format, the latest keys, patterns and least lengths. Trying these is quicker than taking a frame apart."""
 
 
 class Shape(Struct, frozen=True):
     head: bytes
     rest: re.Pattern[bytes]
+    least: int
+    """About the length of the rest with no text in it."""
 
 
-NO_SHAPE = Shape(b"", re.compile(rb"(?!)"))
+NO_SHAPE = Shape(b"", re.compile(rb"(?!)"), 0)
 
 
 def learn(format_name: str, frame: bytes, data: bytes, loose: bool) -> Shape | None:
@@ -61,10 +63,10 @@ def learn(format_name: str, frame: bytes, data: bytes, loose: bool) -> Shape | N
         return None
     start = len(trimmed) - len(data)
     if not loose:
-        for key, pattern in _recent.get(format_name, ()):
+        for key, pattern, least in _recent.get(format_name, ()):
             size = frame.find(key, start) + len(key)
             if size >= len(key) and pattern.fullmatch(frame, size):
-                return Shape(frame[:size], pattern)
+                return Shape(frame[:size], pattern, least)
         if changing := _first_changing(frame, start):
             start = max(start, changing.start() - 2)
     # Literal bytes, then for each value its key in the place of its kind, and the literal bytes after it.
@@ -73,9 +75,10 @@ def learn(format_name: str, frame: bytes, data: bytes, loose: bool) -> Shape | N
         return None
     key, layout = parts[1] or parts[2] or parts[3], (*parts[1:], frame[len(trimmed) :].lstrip(b" "))
     compiled = _patterns.get(layout) or _compile(layout)
+    least = sum(len(part) for part in layout if part) - len(key)
     if compiled and not loose:
-        _recent[format_name] = ((key, compiled), *_recent.get(format_name, ())[: _MAX_RECENT - 1])
-    return compiled and Shape(frame[:start] + parts[0] + key, compiled)
+        _recent[format_name] = ((key, compiled, least), *_recent.get(format_name, ())[: _MAX_RECENT - 1])
+    return compiled and Shape(frame[:start] + parts[0] + key, compiled, least)
 
 
 def _compile(parts: _Parts) -> re.Pattern[bytes] | None:
