@@ -6,6 +6,11 @@ SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 CACHE = {"cache_control": {"type": "ephemeral"}}
 FUNCTION = {"name": "weather", "description": "Looks", "parameters": SCHEMA}
 VERTEX = "/v1/projects/p/locations/eu/publishers"
+CITATIONS = [
+    {"type": "char_location", "cited_text": "secret page", "document_title": "secret title", "document_index": 0},
+    {"type": "web_search_result_location", "cited_text": "keep", "title": "keep", "encrypted_index": "keep"},
+    {"type": "search_result_location", "cited_text": "secret rain", "title": "secret", "source": "keep"},
+]
 
 ANTHROPIC = {
     "max_tokens": 64,
@@ -29,6 +34,7 @@ ANTHROPIC = {
                 {"type": "thinking", "thinking": "keep", "signature": "sig"},
                 {"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "secret"}},
                 {"type": "hologram", "text": "keep"},
+                {"type": "text", "text": "secret claim", "citations": CITATIONS},
                 {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "secret"}},
                 {"type": "tool_use", "id": "b", "name": "weather", "input": {}, **CACHE},
             ],
@@ -83,6 +89,7 @@ SAMPLES = {
                     ],
                 },
                 {"role": "tool", "tool_call_id": "a", "content": "secret sun"},
+                {"role": "assistant", "content": None, "refusal": "secret refusal"},
             ],
             "prediction": {"type": "content", "content": "secret draft"},
             "tools": [{"type": "function", "function": {**FUNCTION, "strict": True}}],
@@ -115,7 +122,16 @@ SAMPLES = {
                     "type": "message",
                     "id": "msg_1",
                     "role": "assistant",
-                    "content": [{"type": "output_text", "text": "secret answer", "annotations": []}],
+                    "content": [
+                        {
+                            "type": "output_text",
+                            "text": "secret answer",
+                            "annotations": [
+                                {"type": "url_citation", "url": "keep", "title": "secret"},
+                                {"type": "file_citation", "file_id": "keep", "filename": "keep"},
+                            ],
+                        }
+                    ],
                 },
             ],
             "prompt": {"id": "p", "variables": {"who": "secret", "what": {"type": "input_text", "text": "secret"}}},

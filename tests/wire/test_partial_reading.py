@@ -55,7 +55,7 @@ def test_the_newest_messages_are_the_end_of_the_whole_prompt(name, random, size,
     body = json.loads(json.dumps(SAMPLES[name][1]).replace("secret", json.dumps(text)[1:-1]))
     content, source = spelled(body | {"metadata": {"messages": [], "input": text}}, random, 0.2), Source(name)
     body = json.loads(content)
-    whole = source.format.requests.read_prompt(body).messages
+    whole = source.format.requests.read_messages(body)
 
     for sent in (content, read_body(content, source.format), body):
         assert source.newest_messages(sent, len(content)) == (whole, False)

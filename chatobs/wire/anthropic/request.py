@@ -1,13 +1,15 @@
 """Requests to Anthropic Messages, directly and through Vertex AI and Bedrock."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from chatobs.call.jsontext import Json
-from chatobs.call.message import Message
+from chatobs.call.message import Message, Part
 from chatobs.wire.requests.blocks import TEXT, Kind
 from chatobs.wire.requests.codec import Codec, PathCodec, names_model_and
 from chatobs.wire.requests.dialect import text_or_none, with_call_id
 from chatobs.wire.requests.endpoint import VERSION, Endpoint
+from chatobs.wire.requests.notes import Notes
 from chatobs.wire.requests.options import OptionTable, Thinking
 from chatobs.wire.requests.parameters import count
 from chatobs.wire.requests.shape import Shape
@@ -49,6 +51,13 @@ class _Options(OptionTable):
         return assign(view, "thinking.budget_tokens", budget)
 
 
+class _Citations(Notes):
+    def read(self, dialect: str, raw: Any) -> list[Part]:
+        """A web search's citation refers to an encrypted result, which cannot be mapped alike."""
+        notes = super().read(dialect, raw)
+        return [note for note in notes if "encrypted_index" not in raw["citations"][note.origin.slot[1]]]
+
+
 class _Dialect(TurnDialect):
     name = "anthropic"
     fields = ("system", "messages", "tools")
@@ -74,6 +83,7 @@ class _Dialect(TurnDialect):
         "bash_code_execution_tool_result": _COMMAND_OUTPUT,
         "text_editor_code_execution_tool_result": Kind("other", ("content.lines.*",)),
     }
+    notes = _Citations("citations.*.cited_text|document_title|title", in_blocks=True)
     tool_shapes: Mapping[str, Shape] = {"function": _TOOL, "custom": _TOOL}
     tool_settings = ("tool_choice",)
     call_shape = Shape(

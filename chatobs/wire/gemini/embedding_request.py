@@ -9,19 +9,24 @@ from chatobs.call.message import Message
 from chatobs.wire.gemini.request import RESOURCE, GeminiCodec, GeminiDialect, GeminiEndpoint, resource_name
 from chatobs.wire.requests.codec import Codec
 from chatobs.wire.requests.dialect import text_or_none
+from chatobs.wire.requests.notes import Notes
 from chatobs.wire.requests.options import OptionTable
 from chatobs.wire.requests.origin import Origin, own
 from chatobs.wire.requests.shape import Shape
-from chatobs.wire.requests.tree import assign, find, get, put_all, view_of
+from chatobs.wire.requests.tree import assign, find, get, overwrite, put, put_all, view_of
 
 PATH = rf"/{RESOURCE}:(?:embedContent|batchEmbedContents)|/models/(?=[^/]*embedding)[^/]+:predict"
 
 _CONTENT = {"requests": "content.parts", "instances": "content|text"}
+_CONFIG = "embedContentConfig|embed_content_config"
+_TITLES = Notes("title", f"{_CONFIG}.title")
 
 
 class _Dialect(GeminiDialect):
     fields = ("content", "requests", "instances")
     roles: Mapping[str, str] = {"user": "user"}
+    notes = _TITLES
+    note_fields = _TITLES.fields
     tool_shapes: Mapping[str, Shape] = {}
     tool_settings = ()
 
@@ -41,10 +46,14 @@ class _Dialect(GeminiDialect):
         if field is None:
             if len(messages) != 1:
                 raise EditError(f"this endpoint takes one input, not {len(messages)}; keep one in prompt.messages")
+            if origin := own(messages[0], self.name, "content"):
+                for title in _TITLES.read(self.name, origin.raw):
+                    view = put(view, title.origin.slot, title.text)
             return self._write_item(view, "requests", messages[0])
         old = self.objects(view[field], field)
         # A new input takes the batch's settings, so that its vector is comparable with the others.
         settings = {key: value for key, value in (old[0] if old else {}).items() if key not in _OF_ONE_INPUT}
+        settings = overwrite(settings, f"{_CONFIG}.title", None)
         models = {text_or_none(item.get("model")) for item in old}
         items = []
         for message in messages:
@@ -60,7 +69,8 @@ class _Dialect(GeminiDialect):
         old = get(item, pattern)
         if field == "requests" or not isinstance(old, str | None):
             return self.with_content(item, pattern, self.write_content(message.content, "user", old))
-        text = None if message.content is None else self.only_text(message, "an instance")
+        absent = message.content is None or (old is None and not message.parts)
+        text = None if absent else self.only_text(message, "an instance")
         return assign(item, pattern, text)
 
 
@@ -69,6 +79,10 @@ _OF_ONE_INPUT = ("content", "text", "title", "image", "video")
 
 def _batch_field(view: Json) -> str | None:
     return next((field for field in _CONTENT if view.get(field) is not None), None)
+
+
+class _Options(OptionTable):
+    merged = tuple(_CONFIG.split("|"))
 
 
 class _Codec(GeminiCodec):
@@ -80,5 +94,5 @@ class _Codec(GeminiCodec):
 
 
 REQUESTS: Codec = _Codec(
-    "gemini-embeddings", GeminiEndpoint("embedContent|batchEmbedContents|predict"), OptionTable(), _Dialect()
+    "gemini-embeddings", GeminiEndpoint("embedContent|batchEmbedContents|predict"), _Options(), _Dialect()
 )

@@ -50,6 +50,7 @@ class _ChatDialect(ChatDialect):
     fields = ("messages", "tools")
     roles: Mapping[str, str] = {**ChatDialect.roles, "developer": "system"}
     asides: Mapping[str, Kind] = {}
+    notes = None
     call_shapes: Mapping[str, Shape] = {
         "function": Shape({}, object_arguments=True, id="id", name="function.name", arguments="function.arguments")
     }

@@ -9,6 +9,7 @@ from chatobs.call.options import ChatOptions
 from chatobs.call.prompt import Tool
 from chatobs.wire.requests.blocks import TEXT, Kind
 from chatobs.wire.requests.dialect import Content, Dialect, text_or_none, type_of, with_call_id, with_text
+from chatobs.wire.requests.notes import Notes
 from chatobs.wire.requests.openai import SAMPLING, OpenAIEndpoint, OpenAIOptions, UsageOnRequestCodec
 from chatobs.wire.requests.origin import Origin, own
 from chatobs.wire.requests.shape import Shape
@@ -44,6 +45,7 @@ class ChatDialect(Dialect):
         "document_url": Kind("file", data="document_url"),
     }
     asides: Mapping[str, Kind] = {"prediction": Kind("other", ("content", "content.*.text"))}
+    notes: Notes | None = Notes("refusal", "audio.transcript", "annotations.*.url_citation.title")
     tool_shapes: Mapping[str, Shape] = {
         "function": Shape(
             {"type": "function"},

@@ -10,6 +10,7 @@ from chatobs.call.message import Message, Part
 from chatobs.wire.requests.blocks import OPAQUE, TEXT, Kind, block_origin, read_block
 from chatobs.wire.requests.codec import Codec, names_model_and
 from chatobs.wire.requests.dialect import Content, Dialect, text_or_none, type_of, with_call_id
+from chatobs.wire.requests.notes import Notes
 from chatobs.wire.requests.openai import OpenAIEndpoint, OpenAIOptions
 from chatobs.wire.requests.origin import Origin, own
 from chatobs.wire.requests.shape import Shape
@@ -55,6 +56,7 @@ class _Dialect(Dialect):
         "input_file": Kind("file", data="file_data"),
     }
     asides: Mapping[str, Kind] = {"prompt": Kind("other", ("variables.*", "variables.*.text"))}
+    notes = Notes("annotations.*.title", in_blocks=True)
     tool_shapes: Mapping[str, Shape] = {
         # Without `strict` this API assumes it, and then reads an ordinary schema as all required.
         "function": Shape(

@@ -46,6 +46,7 @@ class Codec:
         self.options = options
         self.dialect = dialect
         self.prompt_fields = frozenset({*dialect.fields, *dialect.asides})
+        self._prompt_view = self.prompt_fields | dialect.note_fields
         self._not_options = self.prompt_fields | _STREAM_FIELDS | {"model"}
         self._accepts = accepts
         self._parameters = parameter_table(options.patterns, readers or {})
@@ -87,13 +88,13 @@ class Codec:
     def read_prompt(self, body: Json) -> Prompt:
         if not body:
             raise self._unreadable("its body is empty or no JSON object")
-        return self._read(self.dialect.read, _only(body, self.prompt_fields))
+        return self._read(self.dialect.read, _only(body, self._prompt_view))
 
     def read_messages(self, body: Json) -> list[Message]:
         return self._read(self.dialect.read_conversation, body)
 
     def write_prompt(self, body: Json, prompt: Prompt) -> Json:
-        view = _only(body, self.prompt_fields.union(self.dialect.tool_settings))
+        view = _only(body, self._prompt_view.union(self.dialect.tool_settings))
         try:
             return with_changes(body, view, self.dialect.write(view, prompt))
         except EditError as error:

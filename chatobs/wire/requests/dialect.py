@@ -9,6 +9,7 @@ from chatobs.call.jsontext import Json
 from chatobs.call.message import Message, Part, ToolCall
 from chatobs.call.prompt import Prompt, Tool
 from chatobs.wire.requests.blocks import OPAQUE, Block, Kind, block_origin, read_block, write_blocks
+from chatobs.wire.requests.notes import Notes, with_notes_written
 from chatobs.wire.requests.origin import Origin, own
 from chatobs.wire.requests.shape import Shape
 from chatobs.wire.requests.tree import assign, get
@@ -31,6 +32,9 @@ class Dialect(ABC):
     """By a block's `type`."""
     asides: Mapping[str, Kind] = {}
     """Fields beside the conversation that hold text for the model. Their texts are parts of the last message."""
+    notes: Notes | None = None
+    note_fields: frozenset[str] = frozenset()
+    """Fields beside the conversation that hold notes, and stay in `options.extra` too."""
     tool_shapes: Mapping[str, Shape] = {}
     """By a tool's `type`; "function" is the usual one. Tools of other types are run by the provider."""
     tool_settings: tuple[str, ...] = ()
@@ -44,7 +48,10 @@ class Dialect(ABC):
     def write_messages(self, view: Json, messages: list[Message]) -> Json: ...
 
     def read(self, view: Json) -> Prompt:
-        return Prompt(self.read_conversation(view), self.read_tools(view))
+        messages = self.read_conversation(view)
+        if self.notes:
+            self.notes.add_to(messages)
+        return Prompt(messages, self.read_tools(view))
 
     def read_conversation(self, view: Json) -> list[Message]:
         """The messages, with the texts of the `asides`."""
@@ -62,7 +69,7 @@ class Dialect(ABC):
         _expect(prompt.tools, Tool, "prompt.tools")
         for message in prompt.messages:
             self._check(message)
-        view, messages = self._write_asides(view, list(self._without_foreign_reasoning(prompt.messages)))
+        view, messages = self._write_asides(view, list(self._sendable(prompt.messages)))
         if prompt.tools and not self.tool_shapes:
             raise EditError("it has no prompt.tools; leave them out, or match on chat calls only")
         if not prompt.tools and self.read_tools(view):
@@ -174,12 +181,18 @@ class Dialect(ABC):
         shape = self.tool_shapes[origin.home if origin else "function"]
         return shape.write(tool, origin and origin.raw)
 
-    def _without_foreign_reasoning(self, messages: list[Message]) -> Iterator[Message]:
-        """Providers take back only reasoning as they sent it, with its signature."""
+    def _sendable(self, messages: list[Message]) -> Iterator[Message]:
+        """The messages with their notes written, and without foreign reasoning."""
         for message in messages:
-            given = message.content if isinstance(message.content, list) else []
-            parts = given and [part for part in given if part.type != "reasoning" or block_origin(part, self.name)]
-            if len(parts) == len(given):
+            if not isinstance(message.content, list) or not [
+                part for part in message.content if part.type in ("other", "reasoning")
+            ]:
+                yield message
+                continue
+            message = with_notes_written(message)
+            # Providers take back only reasoning as they sent it, with its signature.
+            parts = [part for part in message.parts if part.type != "reasoning" or block_origin(part, self.name)]
+            if len(parts) == len(message.parts):
                 yield message
             elif parts or message.tool_calls:
                 yield message.replace(content=parts or None)

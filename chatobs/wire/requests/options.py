@@ -47,6 +47,8 @@ class OptionTable:
 
     required: frozenset[str] = frozenset()
     stop_is_list = True
+    merged: tuple[str, ...] = ()
+    """Objects in `extra` that hold a part of the prompt too, so that only their edited keys may be written."""
 
     def __init__(self, **patterns: str) -> None:
         """Where each option, and each parameter that telemetry records, lives."""
@@ -59,7 +61,7 @@ class OptionTable:
             for pattern in self._options.values()
             for depth, spellings in enumerate(steps(pattern)[:-1])
             for key in spellings
-        }
+        } | {(0, key) for key in self.merged}
 
     def read(self, view: Json) -> ChatOptions:
         """Takes the options out of `view`. What is left is their `extra`."""
