@@ -67,7 +67,7 @@ def test_the_newest_messages_are_the_end_of_the_whole_prompt(name, random, size,
         ends = []
         for start in range(1, len(body[field])):
             with suppress(UnreadableError):
-                ends.append(source.format.requests.read_prompt(body | {field: body[field][start:]}).messages)
+                ends.append(source.format.requests.read_messages(body | {field: body[field][start:]}))
         assert newest in ends
 
 
