@@ -58,7 +58,7 @@ class RequestCodec(Protocol):
     def read_prompt(self, body: Json) -> Prompt: ...
 
     def read_messages(self, body: Json) -> list[Message]:
-        """The messages of `read_prompt`."""
+        """The messages of `read_prompt`, without the texts that travel beside them, such as citations."""
 
     def write_prompt(self, body: Json, prompt: Prompt) -> Json: ...
 
