@@ -120,11 +120,7 @@ class Inlet(StreamListener):
 
     def on_message(self, stream: Stream, delta: Delta) -> None:
         self._edited.heard[delta.choice].append(delta.text)
-        try:  # `_tell`, without the cost of a call for every delta.
-            self._listener.on_message(stream, delta)
-        except Exception as error:
-            self._registration.blame(error)
-            raise
+        self._tell(self._listener.on_message, stream, delta)
 
     def on_error(self, stream: Stream, error: BaseException) -> None:
         try:

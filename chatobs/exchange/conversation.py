@@ -1,31 +1,30 @@
 """Decoding only the end of a long conversation."""
 
-from collections.abc import Callable
 from functools import cache
 from itertools import accumulate
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
 
 from chatobs.call import jsontext
 from chatobs.call.format import WireFormat
 from chatobs.call.jsontext import Json
+from chatobs.wire.replies.values import Decode, outline
 
 _CONVERSATIONS = ("messages", "input", "contents")
 _HEAVIEST_ITEM = 2000
 
 
 @cache
-def _decoder(prompt_fields: frozenset[str]) -> Callable[[bytes], Json]:
+def _decoder(prompt_fields: frozenset[str]) -> Decode:
     """Skips all but a request's conversation, and divides that into items without decoding them."""
     kinds = {name: list[msgspec.Raw] | str if name in _CONVERSATIONS else Any for name in prompt_fields - {"tools"}}
-    make: Any = TypedDict
-    return msgspec.json.Decoder(make("Conversation", kinds, total=False)).decode
+    return outline(**kinds)
 
 
 def newest(content: bytes, format: WireFormat, size: int) -> tuple[Json, bool]:
     """A request's conversation from about `size` bytes before its end, and whether that leaves any out."""
-    body, cut = _decoder(format.requests.prompt_fields)(content), False
+    body, cut = _decoder(format.requests.prompt_fields)(content) or {}, False
     for name in _CONVERSATIONS:
         if type(items := body.get(name)) is list:
             if len(content) > size:

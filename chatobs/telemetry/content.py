@@ -61,7 +61,7 @@ def _content(call: CompletedCall, redactor: Redactor) -> Json:
             found[names.SYSTEM_INSTRUCTIONS] = parts
     if sent:  # The newest messages are the ones to keep.
         found[names.INPUT_MESSAGES] = writer.messages(sent[::-1])[::-1]
-    if call.response and source.format.operation != "embeddings" and (reply := writer.messages(call.messages)):
+    if call.response and call.operation != "embeddings" and (reply := writer.messages(call.messages)):
         found[names.OUTPUT_MESSAGES] = reply
         for message, reason in zip(reply, call.response.finish_reasons, strict=False):
             message["finish_reason"] = label(reason)
@@ -102,14 +102,9 @@ class _Writer:
     def messages(self, messages: Sequence[Message]) -> list[Json]:
         """As many as one attribute has room for."""
         self._room = MAX_ATTRIBUTE
-        written = []
-        for message in messages:
-            if not self._fits():
-                break
-            written.append(self._message(message))
-        return written
+        return list(map(self._message, takewhile(self._fits, messages)))
 
-    def _fits(self, _: object = None) -> bool:
+    def _fits(self, _: object) -> bool:
         self._room -= _FRAME
         if self._room <= 0:
             self.cut = True
@@ -134,7 +129,7 @@ class _Writer:
         if isinstance(content, list):
             others = [part for part in content if part.type != "text" or (part.text and not is_result)]
             parts += map(self._part, takewhile(self._fits, others))
-        elif content and not is_result and self._fits():
+        elif content and not is_result and self._fits(content):
             parts.append({"type": "text", "content": self._text(content)})
         if message.tool_calls:
             parts += map(self._tool_call, takewhile(self._fits, message.tool_calls))

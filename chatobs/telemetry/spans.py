@@ -67,7 +67,7 @@ def describe(span: Span, call: CompletedCall, pipeline: Pipeline, start_ns: int,
         _add_exchange(attributes, leg, call)
         # A served run's usage repeats that of the model calls beneath it.
         if with_usage and not source.served:
-            for key, count in zip(_USAGE_KEYS, _counts(call.usage)):  # noqa: B905  # A keyword would cost more than the loop.
+            for key, count in zip(_USAGE_KEYS, _counts(call.usage), strict=False):
                 if count is not None and count < _TOO_LARGE:
                     attributes[key] = count
         if call.cost is not None:
@@ -85,18 +85,18 @@ def describe(span: Span, call: CompletedCall, pipeline: Pipeline, start_ns: int,
 
 
 def _labels(values: tuple[str, ...]) -> tuple[str, ...]:
-    return (LABELS[values[0]],) if len(values) == 1 else tuple(map(label, values[:MAX_ITEMS]))
+    return tuple(map(LABELS.__getitem__, values[:MAX_ITEMS]))
 
 
 def _add_exchange(attributes: Attributes, leg: Leg, call: CompletedCall) -> None:
     for parameter, value in leg.parameters.items():
-        if (key := names.PARAMETERS.get(parameter)) and (type(value) is not int or -_TOO_LARGE <= value < _TOO_LARGE):
+        if (key := names.PARAMETERS.get(parameter)) and (type(value) is not int or value in _INT64):
             attributes[key] = value
     if leg.parameters.get("choice_count") == 1:  # The convention has it only for another number.
         del attributes[names.PARAMETERS["choice_count"]]
     if leg.request_id:
         attributes[names.REQUEST_ID] = identifier(leg.request_id)
-    if leg.first_chunk_at is not None and call.live.source.streaming:
+    if leg.first_chunk_at is not None and call.streaming:
         attributes[names.TIME_TO_FIRST_CHUNK] = leg.first_chunk_at - call.started
     if (response := leg.response) is None:
         return

@@ -65,7 +65,7 @@ class Metrics:
         own = index.own_values(live, live.attributes) if index.label_keys else ()
         key = source.format.span_operation, source.destination.provider, source.model, own, False, True
         with index.store.lock:
-            series = index.get(key) or index[key]
+            series = index[key]
             series.active.add(1)
         return series
 

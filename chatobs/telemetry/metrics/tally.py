@@ -28,7 +28,7 @@ def tally(call: CompletedCall, index: SeriesIndex, own: tuple[str, ...], standar
         if leg.error_type is not None and response is not None and not response.usage and not leg.chunks:
             response = None  # An error inside a 200, before any answer.
         key = name, leg.destination.provider, leg.model, own, response is not None, standard
-        series = index.get(key) or index[key]
+        series = index[key]
         ended = call_ended if leg.ended is None or leg.ended > call_ended else leg.ended
         spent = ended - leg.started if ended > leg.started else 0.0
         outside -= spent

@@ -101,8 +101,7 @@ class ChatEditor(ChoicesEditor):
         for choice in objects(event.get("choices")):
             index = index_of(choice)
             delivered = self._delivered.setdefault(index, [])
-            content = _delta(choice).get("content")
-            delivered.append(content if type(content) is str else text_of(content))
+            delivered.append(text_of(_delta(choice).get("content")))
             # Perplexity repeats the whole text so far beside each delta.
             if (
                 "message" in choice
@@ -139,8 +138,7 @@ def _is_text(part: Json) -> bool:
 
 
 def _delta(choice: Json) -> Json:
-    delta = choice["delta"] if "delta" in choice else choice.get("message")
-    return delta if type(delta) is dict else {}
+    return mapping(choice["delta"] if "delta" in choice else choice.get("message"))
 
 
 def _reasoning(delta: Json) -> str:

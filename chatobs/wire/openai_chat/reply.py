@@ -51,9 +51,7 @@ class ChoicesReplies(Replies):
             if reason := word(choice.get("finish_reason")):
                 reasons += (reason,)
             error = error or choice.get("error")
-            if type(message := choice.get("message")) is dict and (
-                "tool_calls" in message or "function_call" in message
-            ):
+            if message := mapping(choice.get("message")):
                 names += [name for call in calls_in(message) if (name := word(function_of(call).get("name")))]
         usage = mapping(body.get("usage") or mapping(body.get("x_groq")).get("usage"))
         model = word(body.get("model"))
