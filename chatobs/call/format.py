@@ -75,26 +75,23 @@ class RequestCodec(Protocol):
         """A body that makes the stream report usage; `None` if it does anyway or the caller chose."""
 
 
-Gate = tuple[bytes, bytes, int, Callable[[bytes, int], object]]
-"""`head, past_head, short, fits`. It admits a read that starts with `head`, and is `short` or `fits` after the head.
+Gate = tuple[bytes, int, Callable[[bytes], object]]
+"""`head, short, fits`. It admits a read that starts with `head`, if the rest is shorter than `short` or `fits`."""
 
-Exactly such reads sort between `head` and `past_head`, and comparing is quicker than `startswith`.
-"""
-
-CLOSED: Gate = (b"", b"", 0, lambda data, start: None)
+CLOSED: Gate = (b"", 0, lambda rest: None)
 
 
 class Lane(Struct, eq=False):
     """The way past `feed` for the middle of a long stream.
 
-    A read that the gate admits goes to the application as it is, and into `reads` while they are fewer than
+    A read that the gate admits goes to the application as it is, and its rest into `rests` while they are fewer than
     `LANE_LENGTH`. The reader takes those in a run before it does anything else. That costs far less than one at a
     time, between which the SDK's own work pushes our code out of the CPU's caches.
     """
 
     gate: Gate = CLOSED
     """Any call of the reader may change it."""
-    reads: list[bytes] = field(default_factory=list)
+    rests: list[bytes] = field(default_factory=list)
 
 
 LANE_LENGTH = 256

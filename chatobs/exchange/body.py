@@ -13,7 +13,15 @@ from chatobs.exchange import dropped
 from chatobs.exchange.tap import Tap
 from chatobs.safety.coroutines import current_loop, drive
 
+_WRAPPERS = ("BoundSyncStream", "BoundAsyncStream")
 _FORWARDING = frozenset({"_stream", "__aiter__", "isinstance", "AsyncGenerator", "aclose"})
+
+
+@cache
+def _only_forwards(kind: Any, method: str) -> bool:
+    """httpx's own wrapper, which times a body as it closes. Each generator costs, so ours reads in its place."""
+    code = getattr(getattr(kind, method), "__code__", None)
+    return kind.__name__ in _WRAPPERS and code is not None and _FORWARDING.issuperset(code.co_names)
 
 
 class _TappedBody:
@@ -35,6 +43,10 @@ class _TappedBody:
             runs_user_code = tap.relayed or (tap.aftermath is not None and tap.aftermath.has_hooks)
             (dropped.end_later if runs_user_code or dropped.collecting() else dropped.end)(tap, self._releaser())
 
+    def _source(self, method: str) -> Any:
+        kind: Any = type(self._inner)
+        return self._inner._stream if _only_forwards(kind, method) else self._inner
+
     def _releaser(self) -> Any:
         raise NotImplementedError
 
@@ -54,17 +66,14 @@ class SyncBody(_TappedBody):
     def __iter__(self) -> Iterator[bytes]:
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
-        reads, (head, past_head, short, fits) = lane.reads, CLOSED
+        rests, (head, short, fits) = lane.rests, CLOSED
         try:
             tap.open()
             reading = True
-            for data in self._inner:
-                if (
-                    head < data < past_head
-                    and (len(data) < short or fits(data, len(head)))
-                    and len(reads) < LANE_LENGTH
-                ):
-                    reads.append(data)
+            for data in self._source("__iter__"):
+                rest = data.removeprefix(head)
+                if len(rest) < len(data) and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
+                    rests.append(rest)
                     tap.last_read = perf_counter()
                     yield data
                     continue
@@ -73,7 +82,7 @@ class SyncBody(_TappedBody):
                     yield from tap.pieces(data)
                 elif data := tap.feed(data):
                     yield data
-                reading, (head, past_head, short, fits) = True, lane.gate
+                reading, (head, short, fits) = True, lane.gate
             reading = False
             if data := tap.finish():
                 yield data
@@ -106,13 +115,6 @@ class SyncBody(_TappedBody):
         return self._inner.close
 
 
-@cache
-def _only_forwards(kind: Any) -> bool:
-    """httpx's own wrapper, which times a body as it closes. Each generator costs, so ours reads in its place."""
-    code = getattr(kind.__aiter__, "__code__", None)
-    return kind.__name__ == "BoundAsyncStream" and code is not None and _FORWARDING.issuperset(code.co_names)
-
-
 class AsyncBody(_TappedBody):
     package: str
 
@@ -127,19 +129,15 @@ class AsyncBody(_TappedBody):
     async def _tapped(self) -> AsyncIterator[bytes]:
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
-        reads, (head, past_head, short, fits) = lane.reads, CLOSED
-        kind: Any = type(self._inner)
-        chunks = aiter(self._inner._stream if _only_forwards(kind) else self._inner)
+        rests, (head, short, fits) = lane.rests, CLOSED
+        chunks = aiter(self._source("__aiter__"))
         try:
             tap.open()
             reading = True
             async for data in chunks:
-                if (
-                    head < data < past_head
-                    and (len(data) < short or fits(data, len(head)))
-                    and len(reads) < LANE_LENGTH
-                ):
-                    reads.append(data)
+                rest = data.removeprefix(head)
+                if len(rest) < len(data) and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
+                    rests.append(rest)
                     tap.last_read = perf_counter()
                     yield data
                     continue
@@ -149,7 +147,7 @@ class AsyncBody(_TappedBody):
                         yield piece
                 elif data := tap.feed(data):
                     yield data
-                reading, (head, past_head, short, fits) = True, lane.gate
+                reading, (head, short, fits) = True, lane.gate
             reading = False
             if data := tap.finish():
                 yield data

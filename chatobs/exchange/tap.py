@@ -226,7 +226,7 @@ class Tap:
     ) -> bytes:
         if not next(self._unended, False):
             return b""
-        is_behind = bool(self._reader.lane.reads)
+        is_behind = bool(self._reader.lane.rests)
         response = self._response = self.response
         leg, reader = self._leg, self._reader
         if is_behind and reader.done:  # It had ended among the reads in the lane, whatever has happened since.

@@ -158,8 +158,8 @@ def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package):
                 self.count(data)
                 yield data
 
-    assert _only_forwards(wrapper)
-    assert not _only_forwards(BoundAsyncStream)
+    assert _only_forwards(wrapper, "__aiter__")
+    assert not _only_forwards(BoundAsyncStream, "__aiter__")
 
 
 def test_the_wait_for_a_chunk_that_never_comes_is_no_time_between_chunks(captured):

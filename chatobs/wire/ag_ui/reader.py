@@ -49,7 +49,7 @@ class RunReader(Reader):
         if not self.keep or self._relayer:
             return super().feed(data)
         # Text that is still to be read comes first.
-        head, growing = None if self._unread or self.lane.reads else self._fragment, self.transcript.growing
+        head, growing = None if self._unread or self.lane.rests else self._fragment, self.transcript.growing
         if head and growing is not None and data.startswith(head) and (text := _delta_after(head, data)) is not None:
             self._kept_bytes += len(data)
             if self._kept_bytes <= limits.MAX_BODY_BYTES:

@@ -2,8 +2,6 @@
 
 import re
 from abc import ABC, abstractmethod
-from itertools import chain, repeat
-from operator import indexOf
 from typing import TYPE_CHECKING
 
 from chatobs.call.format import CLOSED, Lane
@@ -33,6 +31,7 @@ class PastLimitError(Exception):
 class Intake(ABC):
     __slots__ = (
         "_framing",
+        "_head",
         "_hid_last",
         "_hiding",
         "_is_json",
@@ -63,12 +62,12 @@ class Intake(ABC):
         self._is_json = self._lines_ruled_out = False
         """A body that starts as a JSON object is read whole, unless its first line proves to be an event."""
         self._skipped: bytes | None = None
-        """The last frame that fitted the shape."""
+        """The last frame that fitted the shape, without its head."""
         self._unread: list[bytes] | None = [] if keep else None
         """When content is kept, all such frames. They are parsed in a run, which is several times faster."""
         self._lessons = 0
         self._next_lesson = 2  # A stream's first chunk is rarely like the others.
-        self._shape, self._running = shapes.NO_SHAPE, False
+        self._head, self._shape, self._running = b"", shapes.NO_SHAPE, False
         self.lane = Lane()
 
     @abstractmethod
@@ -83,15 +82,15 @@ class Intake(ABC):
     def _starts_lines(self, line: bytes) -> bool: ...
 
     def feed(self, data: bytes) -> bytes:
-        lane = self.lane
-        if lane.reads:
+        if self.lane.rests:
             self._take_lane()
         if self._rest:
             return self._take(data, False)
-        head, past_head, _, fits = lane.gate
-        if head < data < past_head and fits(data, len(head)) and self._has_room():
-            self._skip([data])
-            return data
+        if self._head:
+            rest = data.removeprefix(self._head)
+            if len(rest) < len(data) and self._shape.rest.fullmatch(rest) and self._has_room():
+                self._skip([rest])
+                return data
         framing = self._framing
         if framing is None and self._looking and data.startswith((b"data:", b"event:")):
             framing = self._framing = ServerSentEvents()
@@ -106,19 +105,17 @@ class Intake(ABC):
 
     def _take_lane(self) -> None:
         """Reads that do not fit the shape after all, and those after them, are read like any others."""
-        reads, shape = self.lane.reads, self._shape
-        run = reads.copy()
-        del reads[: len(run)]  # Another thread may be closing the stream that this one reads.
-        matches = map(shape.rest.fullmatch, run, repeat(len(shape.head)))
-        fitting = len(run) if self._hiding else indexOf(chain(matches, [None]), None)
+        run = self.lane.rests.copy()
+        del self.lane.rests[: len(run)]  # Another thread may be closing the stream that this one reads.
+        fitting = len(run) if self._hiding else self._shape.fitting(run)
         if fitting:
             self._skip(run[:fitting])
         if fitting < len(run):
-            self._take(b"".join(run[fitting:]), False)
+            self._take(self._head + self._head.join(run[fitting:]), False)
 
     def _stop_looking(self) -> None:
         self._looking, self._framing, self._rest, self._is_json = False, None, b"", False
-        self._use(shapes.NO_SHAPE)
+        self._use(b"", shapes.NO_SHAPE)
         self._unread = None
 
     def _take(self, data: bytes, last: bool) -> bytes:
@@ -181,7 +178,7 @@ class Intake(ABC):
         try:
             while start < size:
                 # A long frame is not matched again for each of its pieces.
-                if self._shape.head and (start or searched < _SHORT) and self._has_room():
+                if self._head and (start or searched < _SHORT) and self._has_room():
                     start = self._skip_repeats(buffer, start)
                     if start == size:
                         break
@@ -210,19 +207,20 @@ class Intake(ABC):
         return data
 
     def _skip_repeats(self, buffer: Buffer, start: int) -> int:
-        head, rest = self._shape.head, self._shape.rest
-        frames: list[bytes] = []
+        head, rest = self._head, self._shape.rest
+        rests: list[bytes] = []
         while buffer.startswith(head, start) and (found := rest.match(buffer, start + len(head))):
-            frames.append(bytes(buffer[start : (start := found.end())]))
-        if frames:
-            self._skip(frames)
+            rests.append(found[0])
+            start = found.end()
+        if rests:
+            self._skip(rests)
         return start
 
-    def _skip(self, frames: list[bytes]) -> None:
-        self.chunks += len(frames)
-        self._skipped = frames[-1]
+    def _skip(self, rests: list[bytes]) -> None:
+        self.chunks += len(rests)
+        self._skipped = rests[-1]
         if self._unread is not None:
-            self._unread += frames
+            self._unread += rests
 
     def _learn(self, format_name: str, frame: bytes, data: bytes, running: bool) -> None:
         """Skip later frames of this one's shape. Learning is rationed, since some streams never repeat themselves."""
@@ -230,21 +228,20 @@ class Intake(ABC):
         if self._lessons >= _FREE_LESSONS:
             self._next_lesson = self.chunks + _LESSON_INTERVAL
         # A shape that never fitted suggests that something in its head keeps changing.
-        loose = self._lessons > 2 and bool(self._shape.head) and self._skipped is None
-        if shape := shapes.learn(format_name, frame, data, loose):
-            self._use(shape, running)
+        loose = self._lessons > 2 and bool(self._head) and self._skipped is None
+        if learned := shapes.learn(format_name, frame, data, loose):
+            self._use(*learned, running)
 
-    def _use(self, shape: shapes.Shape, running: bool = False) -> None:
+    def _use(self, head: bytes, shape: shapes.Shape, running: bool = False) -> None:
         self._running = running
         """The last frame that was skipped has totals to be read."""
-        self._shape, self._skipped = shape, None
+        self._head, self._shape, self._skipped = head, shape, None
         self._set_lane()
 
     def _set_lane(self) -> None:
         """Closed in the middle of a frame. While frames may have to be hidden, no read passes on its length alone."""
-        shape, head = self._shape, self._shape.head
-        short = 0 if self._hiding else len(head) + shape.least + _SLACK
-        self.lane.gate = (head, head + b"\xff", short, shape.rest.fullmatch) if head and not self._rest else CLOSED
+        short = 0 if self._hiding else self._shape.least + _SLACK
+        self.lane.gate = CLOSED if self._rest else (self._head, short, self._shape.rest.fullmatch)
 
     def _has_room(self) -> bool:
         return self._unread is None or len(self._unread) < _MAX_UNREAD

@@ -96,7 +96,7 @@ class Reader(Intake):
         return self.ended or self.choices_finished()
 
     def flush(self) -> bytes:
-        if self.lane.reads:
+        if self.lane.rests:
             self._take_lane()
         data = self._take(b"", True)
         self.ended = self.ended or self.begun_choices_finished()
@@ -108,7 +108,7 @@ class Reader(Intake):
         return self._relayer.release(late) if self._relayer else b""
 
     def response(self) -> ChatResponse:
-        if self.lane.reads:
+        if self.lane.rests:
             self._take_lane()
         if self._result is None:
             try:
@@ -216,13 +216,13 @@ class Reader(Intake):
     def _catch_up(self) -> None:
         """Read the frames that were skipped: all of them for their content, or the last one for its totals."""
         if self._skipped and self._framing:
-            frames, chunks, unwrap = self._unread or [self._skipped], self.chunks, self._framing.unwrap
-            for frame in frames:
-                name, data = unwrap(frame)
+            rests, chunks, unwrap = self._unread or [self._skipped], self.chunks, self._framing.unwrap
+            for rest in rests:
+                name, data = unwrap(self._head + rest)
                 if self.keep:
                     self._count_kept(len(data))
                 self.absorb(self._with_name(parse(data), name) or {})
-            frames.clear()
+            rests.clear()
             self.chunks, self._skipped = chunks, b""
 
 

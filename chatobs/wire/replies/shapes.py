@@ -13,7 +13,7 @@ from msgspec import Struct
 from chatobs.wire.replies.values import COUNT_DIGITS
 
 _MAX_FRAME_BYTES = 2048
-_MAX_PATTERNS = 256
+_MAX_SHAPES = 256
 _MAX_RECENT = 4
 
 _TEXT_KEYS = (
@@ -40,51 +40,63 @@ _split = re.compile(
 ).split
 _first_changing = re.compile(rb'"(?:(?:%b)": ?"|(?:%b)": ?[0-9])' % (_TEXT_KEYS, _COUNTER_KEYS)).search
 
-_Parts = tuple[bytes | None, ...]
-_patterns: dict[_Parts, re.Pattern[bytes]] = {}
-_seen_once: set[int] = set()
-_recent: dict[str, tuple[tuple[bytes, re.Pattern[bytes], int], ...]] = {}
-"""By format, the latest keys, patterns and least lengths. Trying these is quicker than taking a frame apart."""
-
 
 class Shape(Struct, frozen=True):
-    head: bytes
+    """What follows the head."""
+
+    key: bytes
+    """The end of the head."""
     rest: re.Pattern[bytes]
+    run: re.Pattern[bytes]
+    """Any number of rests, each followed by a zero byte, which no rest can hold."""
     least: int
-    """About the length of the rest with no text in it."""
+    """About the length of a rest with no text in it."""
+
+    def fitting(self, rests: list[bytes]) -> int:
+        """How many fit before the first that does not, or fewer. One match for all takes half the time."""
+        joined = b"\0".join(rests) + b"\0"
+        found = self.run.match(joined)
+        return joined.count(0, 0, found.end()) if found and joined.count(0) == len(rests) else 0
 
 
-NO_SHAPE = Shape(b"", re.compile(rb"(?!)"), 0)
+_NEVER = re.compile(rb"(?!)")
+NO_SHAPE = Shape(b"", _NEVER, _NEVER, 0)
+
+_Parts = tuple[bytes | None, ...]
+_shapes: dict[_Parts, Shape] = {}
+_seen_once: set[int] = set()
+_recent: dict[str, tuple[Shape, ...]] = {}
+"""By format. Trying these is quicker than taking a frame apart."""
 
 
-def learn(format_name: str, frame: bytes, data: bytes, loose: bool) -> Shape | None:
-    """The shape of a frame around the valid JSON `data`. A `loose` one is slower, but lets ids and times change."""
+def learn(format_name: str, frame: bytes, data: bytes, loose: bool) -> tuple[bytes, Shape] | None:
+    """The head and shape of a frame around the valid JSON `data`. A `loose` one is slower, but lets ids change."""
     if len(frame) > _MAX_FRAME_BYTES or not (trimmed := frame.rstrip()).endswith(data := data.rstrip()):
         return None
     start = len(trimmed) - len(data)
     if not loose:
-        for key, pattern, least in _recent.get(format_name, ()):
-            size = frame.find(key, start) + len(key)
-            if size >= len(key) and pattern.fullmatch(frame, size):
-                return Shape(frame[:size], pattern, least)
+        for known in _recent.get(format_name, ()):
+            size = frame.find(known.key, start) + len(known.key)
+            if size >= len(known.key) and known.rest.fullmatch(frame, size):
+                return frame[:size], known
         if changing := _first_changing(frame, start):
             start = max(start, changing.start() - 2)
     # Literal bytes, then for each value its key in the place of its kind, and the literal bytes after it.
     parts = _split(trimmed[start:-1].rstrip(b" "))
     if len(parts) == 1:
         return None
-    key, layout = parts[1] or parts[2] or parts[3], (*parts[1:], frame[len(trimmed) :].lstrip(b" "))
-    compiled = _patterns.get(layout) or _compile(layout)
-    least = sum(len(part) for part in layout if part) - len(key)
-    if compiled and not loose:
-        _recent[format_name] = ((key, compiled, least), *_recent.get(format_name, ())[: _MAX_RECENT - 1])
-    return compiled and Shape(frame[:start] + parts[0] + key, compiled, least)
+    layout = (*parts[1:], frame[len(trimmed) :].lstrip(b" "))
+    if (shape := _shapes.get(layout) or _compile(layout)) is None:
+        return None
+    if not loose:
+        _recent[format_name] = (shape, *_recent.get(format_name, ())[: _MAX_RECENT - 1])
+    return frame[:start] + parts[0] + shape.key, shape
 
 
-def _compile(parts: _Parts) -> re.Pattern[bytes] | None:
+def _compile(parts: _Parts) -> Shape | None:
     """Compiling costs as much as parsing hundreds of events, so a shape has to turn up twice."""
-    for cache in (_patterns, _seen_once):
-        if len(cache) >= _MAX_PATTERNS:
+    for cache in (_shapes, _seen_once):
+        if len(cache) >= _MAX_SHAPES:
             cache.clear()
     if hash(parts) not in _seen_once:
         _seen_once.add(hash(parts))
@@ -96,5 +108,7 @@ def _compile(parts: _Parts) -> re.Pattern[bytes] | None:
             return None
         key, value = next((key, value) for key, value in zip(keys, _VALUES, strict=True) if key)
         source += (re.escape(key) if at else b"") + value + re.escape(literal or b"")
-    pattern = _patterns[parts] = re.compile(source + _PADDED_END + re.escape(parts[-1] or b""))
-    return pattern
+    source += _PADDED_END + re.escape(parts[-1] or b"")
+    key, *others = filter(None, parts)
+    shape = _shapes[parts] = Shape(key, re.compile(source), re.compile(rb"(?:%b\0)*+" % source), sum(map(len, others)))
+    return shape
