@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import lru_cache
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
@@ -26,7 +25,7 @@ MAX_ITEMS = 128
 """The length of a list attribute."""
 _INT64 = range(-(2**63), 2**63)
 _TOO_LARGE = _INT64.stop
-_USAGE_KEYS, _counts = tuple(names.USAGE.values()), attrgetter(*names.USAGE)
+_USAGE = tuple(names.USAGE.items())
 
 
 def opening(source: CallSource, destination: Destination, model: str | None) -> tuple[str, Attributes]:
@@ -67,8 +66,8 @@ def describe(span: Span, call: CompletedCall, pipeline: Pipeline, start_ns: int,
         _add_exchange(attributes, leg, call)
         # A served run's usage repeats that of the model calls beneath it.
         if with_usage and not source.served:
-            for key, count in zip(_USAGE_KEYS, _counts(call.usage), strict=False):
-                if count is not None and count < _TOO_LARGE:
+            for field, key in _USAGE:
+                if (count := getattr(call.usage, field)) is not None and count < _TOO_LARGE:
                     attributes[key] = count
         if call.cost is not None:
             attributes[names.COST] = call.cost
@@ -85,7 +84,7 @@ def describe(span: Span, call: CompletedCall, pipeline: Pipeline, start_ns: int,
 
 
 def _labels(values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(LABELS.__getitem__, values[:MAX_ITEMS]))
+    return (LABELS[values[0]],) if len(values) == 1 else tuple(map(LABELS.__getitem__, values[:MAX_ITEMS]))
 
 
 def _add_exchange(attributes: Attributes, leg: Leg, call: CompletedCall) -> None:

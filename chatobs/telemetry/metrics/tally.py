@@ -10,7 +10,7 @@ from chatobs.telemetry.metrics.series import Series, SeriesIndex
 Observations = list[tuple[Cell, float]]
 
 _ANOMALY_OF = dict.fromkeys(TRUNCATED, "truncated") | dict.fromkeys(FILTERED, "filtered")
-_ORDINARY = frozenset({(), ("stop",), ("end_turn",), ("tool_calls",), ("tool_use",), ("STOP",)})
+_ORDINARY = frozenset({(), ("stop",), ("end_turn",), ("tool_calls",), ("tool_use",), ("STOP",), ("completed",)})
 
 
 def tally(call: CompletedCall, index: SeriesIndex, own: tuple[str, ...], standard: bool) -> Observations:
