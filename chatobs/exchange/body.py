@@ -72,7 +72,7 @@ class SyncBody(_TappedBody):
             reading = True
             for data in self._source("__iter__"):
                 rest = data.removeprefix(head)
-                if len(rest) < len(data) and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
+                if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
                     tap.last_read = perf_counter()
                     yield data
@@ -136,7 +136,7 @@ class AsyncBody(_TappedBody):
             reading = True
             async for data in chunks:
                 rest = data.removeprefix(head)
-                if len(rest) < len(data) and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
+                if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
                     tap.last_read = perf_counter()
                     yield data

@@ -88,7 +88,7 @@ class Intake(ABC):
             return self._take(data, False)
         if self._head:
             rest = data.removeprefix(self._head)
-            if len(rest) < len(data) and self._shape.rest.fullmatch(rest) and self._has_room():
+            if rest != data and self._shape.rest.fullmatch(rest) and self._has_room():
                 self._skip([rest])
                 return data
         framing = self._framing

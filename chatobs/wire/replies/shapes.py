@@ -55,8 +55,8 @@ class Shape(Struct, frozen=True):
     def fitting(self, rests: list[bytes]) -> int:
         """How many fit before the first that does not, or fewer. One match for all takes half the time."""
         joined = b"\0".join(rests) + b"\0"
-        found = self.run.match(joined)
-        return joined.count(0, 0, found.end()) if found and joined.count(0) == len(rests) else 0
+        found = joined.count(0) == len(rests) and self.run.match(joined)
+        return len(rests) - joined.count(0, found.end()) if found else 0
 
 
 _NEVER = re.compile(rb"(?!)")
