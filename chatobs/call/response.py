@@ -1,6 +1,7 @@
 """A model's reply."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -137,7 +138,7 @@ class ChatResponse(Struct, frozen=True, gc=False, kw_only=True):
 
 def _decode(body: bytes) -> Any:
     """As leniently as the wire format did when it summarised this body."""
-    return jsontext.loads(body.decode("utf-8-sig", "replace"))
+    return jsontext.loads(body.removeprefix(BOM_UTF8).decode(errors="replace"))
 
 
 def _require_text(text: object) -> None:

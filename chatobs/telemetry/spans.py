@@ -89,10 +89,8 @@ def _labels(values: tuple[str, ...]) -> tuple[str, ...]:
 
 def _add_exchange(attributes: Attributes, leg: Leg, call: CompletedCall) -> None:
     for parameter, value in leg.parameters.items():
-        if (key := names.PARAMETERS.get(parameter)) and (type(value) is not int or value in _INT64):
-            attributes[key] = value
-    if leg.parameters.get("choice_count") == 1:  # The convention has it only for another number.
-        del attributes[names.PARAMETERS["choice_count"]]
+        if parameter != "choice_count" or value != 1:  # The convention has it only for another number.
+            attributes[names.PARAMETERS[parameter]] = value
     if leg.request_id:
         attributes[names.REQUEST_ID] = identifier(leg.request_id)
     if leg.first_chunk_at is not None and call.streaming:
