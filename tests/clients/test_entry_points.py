@@ -189,6 +189,19 @@ async def test_parameters_are_recorded_as_sent(client, captured):
     assert "gen_ai.request.top_p" not in attributes
 
 
+@pytest.mark.parametrize("overridden", [False, True])
+def test_a_base_url_that_changes_is_followed(overridden, provider, captured):
+    class Moving(openai.OpenAI):
+        base_url = property(lambda self: getattr(self, "moved_to", None) or super().base_url)
+
+    with (Moving if overridden else openai.OpenAI)(base_url=f"{provider.url}/v1", api_key="key") as sdk:
+        sdk.chat.completions.create(model="m", messages=[])
+        setattr(sdk, "moved_to" if overridden else "base_url", sdk.base_url.copy_with(host="localhost"))
+        sdk.chat.completions.create(model="m", messages=[])
+
+    assert [call.destination.host for call in captured.calls] == ["127.0.0.1", "localhost"]
+
+
 @on(OpenAIResponses)
 @pytest.mark.parametrize("status", ["failed", "incomplete"])
 async def test_a_response_that_ends_badly_inside_its_body(client, streaming, provider, captured, status):

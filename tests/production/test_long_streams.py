@@ -15,6 +15,7 @@ from chatobs.call.format import LANE_LENGTH
 from chatobs.call.usage import Usage
 from chatobs.exchange.body import Frames, _only_forwards, body_class
 from chatobs.exchange.tap import Tap
+from tests.support.clients import settled
 from tests.wire.repeats import REPEATED, near_repeats
 from tests.wire.reply_samples import (
     ANTHROPIC,
@@ -148,18 +149,27 @@ def test_a_connection_that_breaks_after_the_last_event_is_no_failure(captured):
     captured.assert_call(outcome="ok", output_tokens=20)
 
 
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+def test_a_read_that_imitates_a_run_loses_no_text(kind):
+    lines = [b'{"done":false,"message":{"content":"a"}}\n'] * 40
+    lines[30] += b'\0b"}}\n'  # The byte that divides a run, and then what would fit the shape.
+
+    with chatobs.testing.capture() as captured:
+        read_sync(map(kind, [*lines, b'{"done":true}\n']), OLLAMA)
+
+    assert [(call.outcome, call.response.text) for call in captured.calls] == [("ok", "a" * 40)]
+
+
 @pytest.mark.parametrize("package", ["httpx", "httpx2"])
-def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package):
-    wrapper = pytest.importorskip(package)._client.BoundAsyncStream
+@pytest.mark.parametrize(("name", "method"), [("BoundSyncStream", "__iter__"), ("BoundAsyncStream", "__aiter__")])
+def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package, name, method):
+    wrapper = getattr(pytest.importorskip(package)._client, name)
 
-    class BoundAsyncStream(wrapper):
-        async def __aiter__(self):
-            async for data in self._stream:
-                self.count(data)
-                yield data
+    def counting(self):
+        return self.count(self._stream)
 
-    assert _only_forwards(wrapper, "__aiter__")
-    assert not _only_forwards(BoundAsyncStream, "__aiter__")
+    assert _only_forwards(wrapper, method)
+    assert not _only_forwards(type(name, (wrapper,), {method: counting}), method)
 
 
 def test_the_wait_for_a_chunk_that_never_comes_is_no_time_between_chunks(captured):
@@ -204,16 +214,21 @@ def test_a_stream_that_ended_in_the_lane_ends_at_that_read(captured):
     assert call.started + call.duration < read
 
 
-async def test_a_proxy_around_the_body_is_not_read_past(captured):
-    class Masked(wrapt.ObjectProxy):
-        async def __aiter__(self):
-            async for data in self.__wrapped__:
-                yield data.replace(b"secret", b"******")
+class Masked(wrapt.ObjectProxy):
+    def __iter__(self):
+        return (data.replace(b"secret", b"******") for data in self.__wrapped__)
 
-    async def mask(response):
+    def __aiter__(self):
+        return (data.replace(b"secret", b"******") async for data in self.__wrapped__)
+
+
+@pytest.mark.parametrize("kind", [httpx.Client, httpx.AsyncClient])
+async def test_a_proxy_around_the_body_is_not_read_past(kind, captured):
+    def mask(response):
         response.stream = Masked(response.stream)
+        return asyncio.sleep(0) if kind is httpx.AsyncClient else None
 
-    kind = partial(httpx.AsyncClient, event_hooks={"response": [mask]})
-    response = await opened([*sse(chunk("secret")), *ENDING], CHAT, kind)
+    masking = partial(kind, event_hooks={"response": [mask]})
+    response = await settled(opened([*sse(chunk("secret")), *ENDING], CHAT, masking))
 
-    assert b"******" in await response.aread()
+    assert b"******" in (response.read() if kind is httpx.Client else await response.aread())

@@ -54,7 +54,7 @@ class MessageReader(Reader):
 
     def _update_usage(self, usage: Json) -> None:
         """Counts are running totals. No request has no input, so all zeros there are a gateway's filler."""
-        if not any(usage.get(key) for key in _INPUT_COUNTS) and any(self._usage.get(key) for key in _INPUT_COUNTS):
+        if not any(map(usage.get, _INPUT_COUNTS)) and any(map(self._usage.get, _INPUT_COUNTS)):
             usage = without(usage, *_INPUT_COUNTS)
         overwrite(self._usage, usage)
 
