@@ -90,7 +90,7 @@ class Lane(Struct, eq=False):
     """
 
     gate: Gate = CLOSED
-    """Any call of the reader may change it."""
+    """Any call of the reader may change it, once it has taken the rests, which belong to the old head."""
     rests: list[bytes] = field(default_factory=list)
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import suppress
 from functools import cache
 from time import perf_counter
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from chatobs.call.format import CLOSED, LANE_LENGTH
@@ -13,15 +13,16 @@ from chatobs.exchange import dropped
 from chatobs.exchange.tap import Tap
 from chatobs.safety.coroutines import current_loop, drive
 
-_WRAPPERS = ("BoundSyncStream", "BoundAsyncStream")
+_WRAPPERS = ("BoundSyncStream.__iter__", "BoundAsyncStream.__aiter__")
 _FORWARDING = frozenset({"_stream", "__aiter__", "isinstance", "AsyncGenerator", "aclose"})
 
 
-@cache
-def _only_forwards(kind: Any, method: str) -> bool:
-    """httpx's own wrapper, which times a body as it closes. Each generator costs, so ours reads in its place."""
-    code = getattr(getattr(kind, method), "__code__", None)
-    return kind.__name__ in _WRAPPERS and code is not None and _FORWARDING.issuperset(code.co_names)
+def _source(stream: Any, method: str) -> Any:
+    """httpx's own wrapper only times a body as it closes. Each generator costs, so ours reads in its place."""
+    read = getattr(type(stream), method, None)
+    if type(read) is not FunctionType or read.__code__.co_qualname not in _WRAPPERS:
+        return stream
+    return stream._stream if _FORWARDING.issuperset(read.__code__.co_names) else stream
 
 
 class _TappedBody:
@@ -42,10 +43,6 @@ class _TappedBody:
                 return
             runs_user_code = tap.relayed or (tap.aftermath is not None and tap.aftermath.has_hooks)
             (dropped.end_later if runs_user_code or dropped.collecting() else dropped.end)(tap, self._releaser())
-
-    def _source(self, method: str) -> Any:
-        kind: Any = type(self._inner)
-        return self._inner._stream if _only_forwards(kind, method) else self._inner
 
     def _releaser(self) -> Any:
         raise NotImplementedError
@@ -70,7 +67,7 @@ class SyncBody(_TappedBody):
         try:
             tap.open()
             reading = True
-            for data in self._source("__iter__"):
+            for data in _source(self._inner, "__iter__"):
                 rest = data.removeprefix(head)
                 if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
@@ -130,7 +127,7 @@ class AsyncBody(_TappedBody):
         tap = self._tap
         lane, piecemeal, reading = tap.lane(), tap.relayed or tap.decompress, False
         rests, (head, short, fits) = lane.rests, CLOSED
-        chunks = aiter(self._source("__aiter__"))
+        chunks = aiter(_source(self._inner, "__aiter__"))
         try:
             tap.open()
             reading = True

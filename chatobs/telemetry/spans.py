@@ -23,8 +23,7 @@ Attributes = dict[str, Any]
 
 MAX_ITEMS = 128
 """The length of a list attribute."""
-_INT64 = range(-(2**63), 2**63)
-_TOO_LARGE = _INT64.stop
+_TOO_LARGE = 2**63
 _USAGE = tuple(names.USAGE.items())
 
 
@@ -138,7 +137,7 @@ def add_caller(
 
 
 def _scalar(value: object, redactor: Redactor) -> object:
-    is_number = type(value) in (bool, float) or (type(value) is int and value in _INT64)
+    is_number = type(value) in (bool, float) or (type(value) is int and -_TOO_LARGE <= value < _TOO_LARGE)
     return value if is_number else redactor.label(value)
 
 

@@ -29,9 +29,7 @@ _ENDPOINTS = "_chatobs_endpoints"
 
 def _endpoint(client: Any, url: str) -> tuple[object, Address, WireFormat | None]:
     """The client's base URL, and a request's address and format. Model calls' are kept on the client."""
-    # openai's own `base_url` only returns this, but runs an import statement each time.
-    base = (type(client).__module__ == "openai" and getattr(client, "_configured_base_url", None)) or client.base_url
-    known = getattr(client, _ENDPOINTS, None) or {}
+    base, known = client.base_url, getattr(client, _ENDPOINTS, None) or {}
     endpoint: tuple[object, Address, WireFormat | None] | None = known.get(url)
     if endpoint is None or endpoint[0] is not base:
         address = Address.of(url if "://" in url else f"{str(base).partition('?')[0].rstrip('/')}/{url.lstrip('/')}")

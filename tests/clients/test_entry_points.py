@@ -189,15 +189,16 @@ async def test_parameters_are_recorded_as_sent(client, captured):
     assert "gen_ai.request.top_p" not in attributes
 
 
-@pytest.mark.parametrize("overridden", [False, True])
-def test_a_base_url_that_changes_is_followed(overridden, provider, captured):
-    class Moving(openai.OpenAI):
-        base_url = property(lambda self: getattr(self, "moved_to", None) or super().base_url)
+@pytest.mark.parametrize("of_module", [False, True])
+def test_a_base_url_that_changes_is_followed(of_module, provider, captured, monkeypatch):
+    monkeypatch.setattr(openai, "api_key", "key")
+    monkeypatch.setattr(openai, "_client", None)
+    sdk = openai if of_module else openai.OpenAI(api_key="key")
 
-    with (Moving if overridden else openai.OpenAI)(base_url=f"{provider.url}/v1", api_key="key") as sdk:
+    for host in ("127.0.0.1", "localhost"):
+        monkeypatch.setattr(sdk, "base_url", f"{provider.url}/v1/".replace("127.0.0.1", host))
         sdk.chat.completions.create(model="m", messages=[])
-        setattr(sdk, "moved_to" if overridden else "base_url", sdk.base_url.copy_with(host="localhost"))
-        sdk.chat.completions.create(model="m", messages=[])
+    (openai._client or sdk).close()
 
     assert [call.destination.host for call in captured.calls] == ["127.0.0.1", "localhost"]
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import chatobs.testing
 from chatobs.call.format import LANE_LENGTH
 from chatobs.call.usage import Usage
-from chatobs.exchange.body import Frames, _only_forwards, body_class
+from chatobs.exchange.body import Frames, _source, body_class
 from chatobs.exchange.tap import Tap
 from tests.support.clients import settled
 from tests.wire.repeats import REPEATED, near_repeats
@@ -162,14 +162,20 @@ def test_a_read_that_imitates_a_run_loses_no_text(kind):
 
 @pytest.mark.parametrize("package", ["httpx", "httpx2"])
 @pytest.mark.parametrize(("name", "method"), [("BoundSyncStream", "__iter__"), ("BoundAsyncStream", "__aiter__")])
-def test_only_a_wrapper_that_does_nothing_but_forward_is_read_past(package, name, method):
-    wrapper = getattr(pytest.importorskip(package)._client, name)
+@pytest.mark.parametrize("with_wrapt", [False, True])
+def test_httpxs_wrapper_is_read_past_until_someone_patches_it(package, name, method, with_wrapt, monkeypatch):
+    kind = getattr(pytest.importorskip(package)._client, name)
+    wrapper, original = kind.__new__(kind), getattr(kind, method)
+    wrapper._stream = Frames([])
+    assert _source(wrapper, method) is wrapper._stream
 
-    def counting(self):
-        return self.count(self._stream)
+    def patch(self):
+        return original(self)
 
-    assert _only_forwards(wrapper, method)
-    assert not _only_forwards(type(name, (wrapper,), {method: counting}), method)
+    proxy = wrapt.FunctionWrapper(original, lambda read, *_: read())
+    monkeypatch.setattr(kind, method, proxy if with_wrapt else patch)
+
+    assert _source(wrapper, method) is wrapper
 
 
 def test_the_wait_for_a_chunk_that_never_comes_is_no_time_between_chunks(captured):

@@ -229,7 +229,7 @@ class Intake(ABC):
             self._next_lesson = self.chunks + _LESSON_INTERVAL
         # A shape that never fitted suggests that something in its head keeps changing.
         loose = self._lessons > 2 and bool(self._head) and self._skipped is None
-        if learned := shapes.learn(format_name, frame, data, loose):
+        if learned := shapes.learn(format_name, bytes(frame), data, loose):
             self._use(*learned, running)
 
     def _use(self, head: bytes, shape: shapes.Shape, running: bool = False) -> None:
