@@ -5,7 +5,6 @@ import re
 from chatobs.wire.framing.base import BOM, Buffer, Framing, Unwrapped
 
 _BLANK_LINE = re.compile(rb"(?>\r\n|\n|\r){2}").search
-_usual_frame = re.compile(rb"(?:event: (.*+)\n|)data: (.*+)\n\n").fullmatch
 _FIELDS = (b"", b"data", b"event", b"id", b"retry")
 
 
@@ -28,10 +27,13 @@ class ServerSentEvents(Framing):
         return found.end() if found else -1
 
     def unwrap_sole(self, read: bytes) -> Unwrapped | None:
-        if 13 in read or (found := _usual_frame(read)) is None:
-            return None
-        name, data = found.groups()
-        return name if name is None else name.decode("utf-8", "replace"), data
+        """Nearly every frame is one line of data, perhaps after its name."""
+        line, _, rest = read.partition(b"\n")
+        name = None
+        if rest != b"\n" and line[:7] == b"event: ":
+            name = line[7:].decode("utf-8", "replace")
+            line, _, rest = rest.partition(b"\n")
+        return (name, line[6:]) if rest == b"\n" and line[:6] == b"data: " and 13 not in read else None
 
     def unwrap(self, frame: bytes) -> Unwrapped:
         if usual := self.unwrap_sole(frame):
