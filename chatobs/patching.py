@@ -191,7 +191,7 @@ def client_patches() -> tuple[ClientPatch, ...]:
 
 def attachments_of(*carriers: object) -> tuple[Attachment, ...]:
     found: tuple[Attachment, ...] = ()
-    for carrier in carriers if Attachment.in_use else ():
+    for carrier in carriers:
         if type(attachment := getattr(carrier, ATTACHMENT, None)) is Attachment:
             found += tuple(attachment.lineage())
     return found

@@ -66,12 +66,8 @@ class FrameworkRegistry:
 class Attachment(Registry):
     """What belongs to one client. A copy of the client has its own, which follows its `parent`."""
 
-    in_use = False
-    """Until there is one, no call has to look for it."""
-
     def __init__(self, parent: "Attachment | None" = None) -> None:
         super().__init__()
-        Attachment.in_use = True
         self.parent = parent
         self.attributes: dict[str, Any] = {}
 

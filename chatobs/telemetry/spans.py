@@ -83,7 +83,7 @@ def describe(span: Span, call: CompletedCall, pipeline: Pipeline, start_ns: int,
 
 
 def _labels(values: tuple[str, ...]) -> tuple[str, ...]:
-    return (LABELS[values[0]],) if len(values) == 1 else tuple(map(LABELS.__getitem__, values[:MAX_ITEMS]))
+    return tuple(map(LABELS.__getitem__, values[:MAX_ITEMS]))
 
 
 def _add_exchange(attributes: Attributes, leg: Leg, call: CompletedCall) -> None:
