@@ -68,7 +68,10 @@ class SyncBody(_TappedBody):
             tap.open()
             reading = True
             for data in _source(self._inner, "__iter__"):
-                rest = data.removeprefix(head)
+                try:
+                    rest = data.removeprefix(head)
+                except AttributeError:  # httpx takes a memoryview too. Converting every read would cost 4%.
+                    rest = data = bytes(data)
                 if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
                     tap.last_read = perf_counter()
@@ -132,7 +135,10 @@ class AsyncBody(_TappedBody):
             tap.open()
             reading = True
             async for data in chunks:
-                rest = data.removeprefix(head)
+                try:
+                    rest = data.removeprefix(head)
+                except AttributeError:
+                    rest = data = bytes(data)
                 if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
                     tap.last_read = perf_counter()

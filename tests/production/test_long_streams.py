@@ -149,6 +149,16 @@ def test_a_connection_that_breaks_after_the_last_event_is_no_failure(captured):
     captured.assert_call(outcome="ok", output_tokens=20)
 
 
+@pytest.mark.parametrize("read", [read_sync, read_async])
+@pytest.mark.parametrize("kind", [bytearray, memoryview])
+def test_a_transport_may_give_any_buffer(read, kind, captured):
+    frames = [*TEXTS, *ENDING]
+
+    assert read(map(kind, frames)) == b"".join(frames)
+
+    captured.assert_call(outcome="ok", input_tokens=7, output_tokens=3)
+
+
 @pytest.mark.parametrize("kind", [bytes, bytearray])
 def test_a_read_that_imitates_a_run_loses_no_text(kind):
     lines = [b'{"done":false,"message":{"content":"a"}}\n'] * 40
