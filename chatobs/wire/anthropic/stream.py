@@ -1,10 +1,11 @@
 """Assembling a stream of Anthropic's events."""
 
 from chatobs.call.jsontext import Json
-from chatobs.wire.replies.pieces import Pieces, append, overwrite
+from chatobs.wire.replies.pieces import Pieces, Place, append, overwrite, sole_text
 from chatobs.wire.replies.reader import REPEATING, UNIQUE, Reader
 from chatobs.wire.replies.values import count, ensure, mapping, objects, parse, without
 
+_TEXTS = ("text", "thinking", "partial_json", "content")
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -43,6 +44,10 @@ class MessageReader(Reader):
             self.done = self.ended = True
         return UNIQUE
 
+    def text_place(self, event: Json) -> Place | None:
+        delta = mapping(event.get("delta"))
+        return None if "citation" in delta else sole_text(delta, _TEXTS, "type")
+
     def choices_finished(self) -> bool:
         return bool(self._message.get("stop_reason"))
 
@@ -72,7 +77,7 @@ class MessageReader(Reader):
         for key, value in delta.items():
             if key == "citation":
                 ensure(block, "citations", list).append(value)
-            elif key in ("text", "thinking", "partial_json", "content") and type(value) is str:
+            elif key in _TEXTS and type(value) is str:
                 append(block, key, value)
             elif key != "type":
                 block[key] = value

@@ -3,7 +3,7 @@
 from chatobs.call.jsontext import Json
 from chatobs.wire.openai_responses.items import FACTS, ITEM_FACTS, LAST_EVENTS, SIGNS_OF_LIFE, is_call, text_part
 from chatobs.wire.replies.errors import ERROR_FIELDS
-from chatobs.wire.replies.pieces import append
+from chatobs.wire.replies.pieces import Place, append
 from chatobs.wire.replies.reader import REPEATING, UNIQUE, Reader
 from chatobs.wire.replies.values import count, each, ensure, fields, mapping, objects, outline, string, word
 
@@ -56,6 +56,14 @@ class ResponseReader(Reader):
             self._response.setdefault("status", kind.removeprefix("response."))
         return UNIQUE
 
+    def text_place(self, event: Json) -> Place | None:
+        """Until its part exists, each delta opens one."""
+        if known := _PART_DELTAS.get(event["type"]):
+            item = self._items.get(count(event.get("output_index")) or 0, {})
+            if _part_in(item, known[0], event) is None:
+                return None
+        return event, "delta"
+
     def assembled(self) -> Json:
         if self.ended and objects(self._response.get("output")):
             return self._response
@@ -71,9 +79,12 @@ class ResponseReader(Reader):
                 self._items[index] = (
                     {"type": "reasoning"} if "reasoning" in kind else {"type": "message", "role": "assistant"}
                 )
-            parts = ensure(self._items[index], place, list)
-            position = count(event.get(f"{place}_index")) or 0
-            if position >= len(parts) or type(parts[position]) is not dict:
-                position = len(parts)
-                parts.append(dict(blank))
-            append(parts[position], key, delta)
+            if (part := _part_in(self._items[index], place, event)) is None:
+                ensure(self._items[index], place, list).append(part := dict(blank))
+            append(part, key, delta)
+
+
+def _part_in(item: Json, place: str, event: Json) -> Json | None:
+    parts, position = item.get(place), count(event.get(f"{place}_index")) or 0
+    part = parts[position] if type(parts) is list and position < len(parts) else None
+    return part if type(part) is dict else None

@@ -64,7 +64,7 @@ class Intake(ABC):
         self._skipped: bytes | None = None
         """The last frame that fitted the shape, without its head."""
         self._unread: list[bytes] | None = [] if keep else None
-        """When content is kept, all such frames. They are parsed in a run, which is several times faster."""
+        """When content is kept, all such frames. They are read in a run, which is several times faster."""
         self._lessons = 0
         self._next_lesson = 2  # A stream's first chunk is rarely like the others.
         self._head, self._shape, self._running = b"", shapes.NO_SHAPE, False

@@ -6,6 +6,9 @@ from typing import Any
 from chatobs.call.jsontext import Json
 from chatobs.wire.replies.values import ensure
 
+Place = tuple[Json, str]
+"""An object, and the key of a text in it."""
+
 
 class Pieces(list[str]):
     """A string that is still growing."""
@@ -32,6 +35,12 @@ def grow(holder: Json, fragment: Json, texts: Container[str]) -> None:
             grow(ensure(holder, key, dict), value, texts)
         elif value is not None:
             holder[key] = value
+
+
+def sole_text(fragment: Json, texts: Container[str], *labels: str) -> Place | None:
+    """Where a fragment has its text, if all its other values are empty or `labels`, which do not grow."""
+    keys = [key for key, value in fragment.items() if value and key not in labels]
+    return (fragment, keys[0]) if len(keys) == 1 and keys[0] in texts else None
 
 
 def overwrite(holder: Json, latest: Json) -> None:

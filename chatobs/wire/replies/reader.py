@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import structs
@@ -16,7 +17,7 @@ from chatobs.safety import faults, limits
 from chatobs.wire.framing.base import Framing, Unwrapped
 from chatobs.wire.replies.errors import INVALID_RESPONSE, error_in
 from chatobs.wire.replies.intake import Intake, PastLimitError
-from chatobs.wire.replies.pieces import joined
+from chatobs.wire.replies.pieces import Place, joined
 from chatobs.wire.replies.values import Decode, decode_all, parse
 
 if TYPE_CHECKING:
@@ -78,6 +79,10 @@ class Reader(Intake):
     @abstractmethod
     def assembled(self) -> Json:
         """The reply so far as a non-streamed body, in which strings may be `Pieces`."""
+
+    def text_place(self, event: Json) -> Place | None:
+        """Where a repeating event has its text, if absorbing it adds nothing else. A run of such is absorbed as one."""
+        return None
 
     def choices_finished(self) -> bool:
         """Every choice that was asked for has finished."""
@@ -216,14 +221,26 @@ class Reader(Intake):
     def _catch_up(self) -> None:
         """Read the frames that were skipped: all of them for their content, or the last one for its totals."""
         if self._skipped and self._framing:
-            rests, chunks, unwrap = self._unread or [self._skipped], self.chunks, self._framing.unwrap
-            for rest in rests:
-                name, data = unwrap(self._head + rest)
-                if self.keep:
-                    self._count_kept(len(data))
-                self.absorb(self._with_name(parse(data), name) or {})
-            rests.clear()
-            self.chunks, self._skipped = chunks, b""
+            rests, chunks = self._unread or [self._skipped], self.chunks
+            self._unread, self._skipped = [] if self.keep else None, b""
+            for event in self._events_in(rests, self._framing):
+                self.absorb(event)
+            self.chunks = chunks
+
+    def _events_in(self, rests: list[bytes], framing: Framing) -> Iterator[Json]:
+        """The events of skipped frames, or if they only add text, the last one with the text of all."""
+        name, data = framing.unwrap(self._head + rests[-1])
+        last = self._with_name(parse(data), name) or {}
+        if self.keep:
+            self._count_kept(sum(map(len, rests)) + len(rests) * (len(data) - len(rests[-1])))
+        holder, key = (len(rests) > 1 and self.text_place(last)) or ({}, "")
+        if (texts := self._shape.texts(rests, key)) and holder.get(key) == texts[-1]:
+            holder[key] = "".join(texts)
+        else:
+            for rest in rests[:-1]:
+                name, data = framing.unwrap(self._head + rest)
+                yield self._with_name(parse(data), name) or {}
+        yield last
 
 
 def _cut_short(response: ChatResponse) -> ChatResponse:

@@ -10,7 +10,7 @@ import re
 
 from msgspec import Struct
 
-from chatobs.wire.replies.values import COUNT_DIGITS
+from chatobs.wire.replies.values import COUNT_DIGITS, parse
 
 _MAX_FRAME_BYTES = 2048
 _MAX_SHAPES = 256
@@ -21,6 +21,8 @@ _TEXT_KEYS = (
 )
 """Strings that change from one event to the next. A reader that only watches must not depend on them."""
 _COUNTER_KEYS = rb"sequence_number|completion_tokens"
+_PASSING = ("created_at", "obfuscation", "p", "sequence_number")
+"""Of these, a reader that keeps content keeps at most the last."""
 _FIXED_KEYS = rb"type|object|index|error|modality|finish_reason|finishReason"
 """Values that decide what an event means. Under any other key, only whether a string is empty may do that."""
 
@@ -47,6 +49,8 @@ class Shape(Struct, frozen=True):
     key: bytes
     """The end of the head."""
     rest: re.Pattern[bytes]
+    names: tuple[str, ...]
+    """The keys of the values that `rest` captures."""
     run: re.Pattern[bytes]
     """Any number of rests, each followed by a zero byte, which no rest can hold."""
     least: int
@@ -58,9 +62,18 @@ class Shape(Struct, frozen=True):
         found = joined.count(0) == len(rests) and self.run.match(joined)
         return len(rests) - joined.count(0, found.end()) if found else 0
 
+    def texts(self, rests: list[bytes], name: str) -> list[str] | None:
+        """What rests that fit hold under `name`, if they differ in nothing else that is kept."""
+        if self.names.count(name) != 1:
+            return None
+        values, step = self.rest.split(b"\0".join(rests)), len(self.names) + 1
+        columns = [values[start::step] for start in range(1, step)]
+        texts = columns.pop(self.names.index(name))
+        return parse(b'["%b"]' % b'","'.join(texts)) if all(len(set(column)) == 1 for column in columns) else None
+
 
 _NEVER = re.compile(rb"(?!)")
-NO_SHAPE = Shape(b"", _NEVER, _NEVER, 0)
+NO_SHAPE = Shape(b"", _NEVER, (), _NEVER, 0)
 
 _Parts = tuple[bytes | None, ...]
 _shapes: dict[_Parts, Shape] = {}
@@ -101,14 +114,20 @@ def _compile(parts: _Parts) -> Shape | None:
     if hash(parts) not in _seen_once:
         _seen_once.add(hash(parts))
         return None
-    source = b""
+    bare, capturing, names = b"", b"", []
     for at in range(0, len(parts) - 1, 4):
         *keys, literal = parts[at : at + 4]
         if b'["' in (literal or b""):  # A list of strings is content, which must not outlive its call.
             return None
         key, value = next((key, value) for key, value in zip(keys, _VALUES, strict=True) if key)
-        source += (re.escape(key) if at else b"") + value + re.escape(literal or b"")
-    source += _PADDED_END + re.escape(parts[-1] or b"")
+        before, after = re.escape(key) if at else b"", re.escape(literal or b"")
+        bare += before + value + after
+        if (name := key.split(b'"')[1].decode()) not in _PASSING:
+            names.append(name)
+            value = b"(%b)" % value
+        capturing += before + value + after
+    end = _PADDED_END + re.escape(parts[-1] or b"")
     key, *others = filter(None, parts)
-    shape = _shapes[parts] = Shape(key, re.compile(source), re.compile(rb"(?:%b\0)*+" % source), sum(map(len, others)))
+    rest, run = re.compile(capturing + end), re.compile(rb"(?:%b\0)*+" % (bare + end))
+    shape = _shapes[parts] = Shape(key, rest, tuple(names), run, sum(map(len, others)))
     return shape
