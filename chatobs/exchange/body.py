@@ -69,8 +69,8 @@ class SyncBody(_TappedBody):
             reading = True
             for data in _source(self._inner, "__iter__"):
                 try:
-                    rest = data.removeprefix(head)
-                except AttributeError:  # httpx takes a memoryview too. Converting every read would cost 4%.
+                    rest = bytes.removeprefix(data, head)
+                except TypeError:  # httpx takes any buffer. Converting every read would cost 4%.
                     rest = data = bytes(data)
                 if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)
@@ -136,8 +136,8 @@ class AsyncBody(_TappedBody):
             reading = True
             async for data in chunks:
                 try:
-                    rest = data.removeprefix(head)
-                except AttributeError:
+                    rest = bytes.removeprefix(data, head)
+                except TypeError:
                     rest = data = bytes(data)
                 if rest != data and (len(rest) < short or fits(rest)) and len(rests) < LANE_LENGTH:
                     rests.append(rest)

@@ -149,14 +149,30 @@ def test_a_connection_that_breaks_after_the_last_event_is_no_failure(captured):
     captured.assert_call(outcome="ok", output_tokens=20)
 
 
-@pytest.mark.parametrize("read", [read_sync, read_async])
-@pytest.mark.parametrize("kind", [bytearray, memoryview])
-def test_a_transport_may_give_any_buffer(read, kind, captured):
-    frames = [*TEXTS, *ENDING]
+class OwnBytes(bytes):
+    pass
 
-    assert read(map(kind, frames)) == b"".join(frames)
+
+def refilled(reads):
+    """One buffer for every read, as with `recv_into`."""
+    buffer = bytearray()
+    for data in reads:
+        buffer[:] = data
+        yield buffer
+
+
+@pytest.mark.parametrize("read", [read_sync, read_async])
+@pytest.mark.parametrize("buffers", [*(partial(map, kind) for kind in (bytearray, memoryview, OwnBytes)), refilled])
+@pytest.mark.parametrize("splits", [None, range(0, 100_000, 100)], ids=["whole", "split"])
+def test_a_transport_may_give_any_buffer(read, buffers, splits):
+    frames = [*TEXTS, *ENDING]
+    body = b"".join(frames)
+
+    with chatobs.testing.capture() as captured:
+        assert read(buffers(cut(body, splits) if splits else frames)) == body
 
     captured.assert_call(outcome="ok", input_tokens=7, output_tokens=3)
+    assert captured.calls[0].response.text == CHAT.read(body, {}).text
 
 
 @pytest.mark.parametrize("kind", [bytes, bytearray])

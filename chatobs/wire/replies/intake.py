@@ -167,7 +167,7 @@ class Intake(ABC):
         elif last:
             self._looking, self._rest = False, b""
             self._take_whole(bytes(buffer))
-        elif type(buffer) is bytes:
+        elif buffer is not self._rest:
             self._rest = bytearray(buffer)
         return data
 
@@ -202,7 +202,7 @@ class Intake(ABC):
             data = b"".join((*shown, buffer[shown_to:start])) if shown else bytes(buffer[:start])
         if start == size:
             self._rest = b""
-        elif start or type(buffer) is bytes:
+        elif start or buffer is not self._rest:
             self._rest = bytearray(buffer[start:])
         return data
 
@@ -229,7 +229,7 @@ class Intake(ABC):
             self._next_lesson = self.chunks + _LESSON_INTERVAL
         # A shape that never fitted suggests that something in its head keeps changing.
         loose = self._lessons > 2 and bool(self._head) and self._skipped is None
-        if learned := shapes.learn(format_name, bytes(frame), data, loose):
+        if learned := shapes.learn(format_name, frame, data, loose):
             self._use(*learned, running)
 
     def _use(self, head: bytes, shape: shapes.Shape, running: bool = False) -> None:
