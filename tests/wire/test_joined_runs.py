@@ -44,6 +44,8 @@ JOINED = {
     "chat with a role": (CHAT, lambda text, n: chunk(text, role="assistant", refusal=None)),
     "chat reasoning": (CHAT, lambda text, n: chunk("", reasoning_content=text)),
     "chat filter": (CHAT, lambda text, n: with_choice(chunk(text), filter={"hate": {"severity": "safe"}})),
+    "chat channel": (CHAT, lambda text, n: chunk(reasoning=text, channel="analysis") | {"created": n // 9}),
+    "chat audio": (CHAT, lambda text, n: chunk(audio={"id": "a", "transcript": text})),
     "chat tool": (CHAT, lambda text, n: chunk(tool_calls=[call(text, type="function")])),
     "responses": (RESPONSES, lambda text, n: part(text, item_id="i", content_index=0, sequence_number=n)),
     "responses tool": (RESPONSES, lambda text, n: part(text, "function_call_arguments", output_index=1)),
@@ -53,6 +55,10 @@ JOINED = {
     "ollama thinking": (OLLAMA, lambda text, n: line(content="", thinking=text)),
     "ollama generate": (GENERATE, lambda text, n: {"response": text, "done": False}),
     "run": (RUN, lambda text, n: {"type": "TEXT_MESSAGE_CONTENT", "messageId": "m", "delta": text}),
+    "run result": (
+        RUN,
+        lambda text, n: {"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "role": "tool", "delta": text},
+    ),
     "run tool": (RUN, lambda text, n: {"type": "TOOL_CALL_ARGS", "toolCallId": "c", "delta": text}),
 }
 # Each of these adds more than its text, or puts it in more than one place.
@@ -68,12 +74,16 @@ APART = {
     "a text that is replaced": (CHAT, lambda text, n: chunk(response=text)),
     "one key twice": (CHAT, lambda text, n: {"content": "same" if n % 2 else text} | chunk("same")),
     "a number for a text": (CHAT, lambda text, n: chunk(n + 1) | {"obfuscation": text}),
+    "an inner content": (CHAT, lambda text, n: chunk(extra={"content": text})),
+    "a key behind a space": (CHAT, lambda text, n: chunk(**{"content~": "same"}) | {"x": {"content": text}}),
+    "a list for a label": (CHAT, lambda text, n: chunk(tool_calls=[call(text, type=[7])])),
     "two calls": (CHAT, lambda text, n: chunk(tool_calls=[call(text), {"index": 1, "function": {"input": "x"}}])),
     "a call's own list": (CHAT, lambda text, n: chunk(tool_calls=[call(text, marks=[7])])),
     "a call and a refusal": (CHAT, lambda text, n: chunk(tool_calls=[call(text)], refusal="no")),
     "items in turn": (RESPONSES, lambda text, n: part(text, output_index=n % 2 * 2)),
     "a part far ahead": (RESPONSES, lambda text, n: part(text, content_index=25)),
     "citations": (ANTHROPIC, lambda text, n: block(text=text, citation=None)),
+    "citations as text": (ANTHROPIC, lambda text, n: block(citation=f"source {n}")),
     "signatures": (ANTHROPIC, lambda text, n: block(signature=text)),
     "logprobs": (OLLAMA, lambda text, n: line(content=text) | {"logprobs": [{"token": "a"}]}),
     "images": (OLLAMA, lambda text, n: line(content=text, images=[7])),
@@ -88,7 +98,7 @@ def frames_of(codec, events):
     frames = [codec.framing().wrap(encode(event)) for event in (*OPENINGS.get(codec, ()), *events)]
     for mark, half in HALVES:
         frames = [frame.replace(mark, half) for frame in frames]
-    return frames
+    return [frame.replace(b'~":', b'" :') for frame in frames]
 
 
 @pytest.mark.parametrize(("codec", "make"), (JOINED | APART).values(), ids=JOINED | APART)

@@ -13,10 +13,12 @@ from chatobs.call.message import ToolCall
 from chatobs.call.response import ChatResponse
 from chatobs.call.usage import Usage
 from chatobs.wire.replies import reader as reader_module
+from chatobs.wire.replies import shapes
 from tests.wire.repeats import IMITATIONS, REPEATED, near_repeats
 from tests.wire.reply_samples import (
     BEDROCK,
     EMBEDDINGS,
+    RESPONSES,
     TEXTUAL,
     WITH_TOOLS,
     cut,
@@ -118,6 +120,25 @@ def test_repeated_events_are_in_fact_skipped(monkeypatch, codec, make):
     frames = [codec.framing().wrap(encode(make(IMITATIONS[n % len(IMITATIONS)], n))) for n in range(300)]
     assert run(codec, frames)[0].chunks == 300
     assert 0 < len(parsed) < 40
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        b'"delta":"%b"' % (b"secret " * 80),
+        b'"delta":"secret%b"' % (b"\\n" * 40),
+        b'"delta" : "secret"',
+        b'"refusal":"a \\"secret\\""',
+        b'"words":["secret"]',
+        b'"words":[7, "secret"]',
+    ],
+    ids=["long", "escapes", "spaces", "quotes", "list", "mixed list"],
+)
+def test_no_text_outlives_its_call_in_a_shape(field):
+    data = b'{"type":"response.output_text.delta","sequence_number":1,%b}' % field
+    for _ in range(3):
+        assert run(RESPONSES, [RESPONSES.framing().wrap(data)] * 5)[0].chunks == 5
+    assert not [layout for layout in shapes._shapes if b"secret" in b"".join(filter(None, layout))]
 
 
 @pytest.mark.parametrize("codec", TEXTUAL.values(), ids=TEXTUAL)

@@ -1,9 +1,13 @@
 """Following the events of a run."""
 
+import re
+
+import msgspec
 from msgspec import structs
 
 from chatobs.call.jsontext import Json
 from chatobs.call.response import ChatResponse
+from chatobs.safety import limits
 from chatobs.wire.ag_ui.editor import RunRelayer
 from chatobs.wire.ag_ui.transcript import Transcript
 from chatobs.wire.replies.errors import INVALID_RESPONSE
@@ -18,12 +22,22 @@ _FRAGMENTS = frozenset({"TEXT_MESSAGE_CONTENT", "TOOL_CALL_ARGS", "REASONING_MES
 _CHUNKS = frozenset({"TEXT_MESSAGE_CHUNK", "TOOL_CALL_CHUNK", "REASONING_MESSAGE_CHUNK"})
 _OUTCOMES = ("success", "interrupt", "cancelled")
 
+# The official encoders write a fragment on one line with its delta last, so its successors differ in that alone.
+_fragment_head = re.compile(
+    rb'data: \{"type": ?"\w+_(?:CONTENT|ARGS|CHUNK)", ?'
+    rb'"\w+": ?"[^"\\\r\n]*+", ?"delta": ?(?=")'
+).match
+_FRAGMENT_END = b'"}\n\n'
+_decode_text = msgspec.json.Decoder(str).decode
+
 
 class RunReader(Reader):
     """A stream may hold several runs, so only the end of the body or an error ends it."""
 
     _is_run = False
     _flushed = False
+    _fragment: bytes | None = None
+    """How the last frame began, if it was a fragment that was kept."""
 
     def start(self) -> None:
         relayer = self._relayer
@@ -31,6 +45,23 @@ class RunReader(Reader):
         self._usage: list[Json] = []
         self._tool_names: dict[str, str] = {}
         self._ending: Json = {}
+
+    def feed(self, data: bytes) -> bytes:
+        if not self.keep or self._relayer:
+            return super().feed(data)
+        # Text that is still to be read comes first.
+        head, growing = None if self._unread or self.lane.rests else self._fragment, self.transcript.growing
+        if head and growing is not None and data.startswith(head) and (text := _delta_after(head, data)) is not None:
+            self._kept_bytes += len(data)
+            if self._kept_bytes <= limits.MAX_BODY_BYTES:
+                growing.append(text)
+                self.chunks += 1
+                return data
+        aligned, chunks = not self._rest, self.chunks
+        passed = super().feed(data)
+        found = aligned and self.chunks == chunks + 1 and _fragment_head(data)
+        self._fragment = found[0] if found and _delta_after(found[0], data) is not None else None
+        return passed
 
     def absorb(self, event: Json) -> int:
         kind = string(event.get("type"))
@@ -52,8 +83,8 @@ class RunReader(Reader):
             self._end_run(event)
         return UNIQUE
 
-    def text_place(self, event: Json) -> Place | None:
-        return event, "delta"
+    def additions(self, event: Json) -> list[Place]:
+        return [(event, "delta")] if "delta" in event else []
 
     def _end_run(self, event: Json) -> None:
         self._usage += objects(event.get("usage"))
@@ -91,6 +122,14 @@ class RunReader(Reader):
             "usage": self._usage,
             **self._ending,
         }
+
+
+def _delta_after(head: bytes, frame: bytes) -> str | None:
+    """`None` unless one string and the end of the frame are all that follows."""
+    try:
+        return _decode_text(frame[len(head) : 1 - len(_FRAGMENT_END)]) if frame.endswith(_FRAGMENT_END) else None
+    except ValueError:
+        return None
 
 
 class ReplayReader(RunReader):

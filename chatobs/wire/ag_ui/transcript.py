@@ -45,6 +45,8 @@ class Transcript:
         self.latest: Entry | None = None
         """The message that the last event added to."""
         self.latest_call = ToolCallDelta()
+        self.growing: Pieces | None = None
+        """The text or arguments that the last event's delta went to."""
         self.unheard: list[Entry] = []
         """The messages in the last snapshot that no earlier event spelled."""
         self._calls: dict[str, tuple[Entry, int]] = {}
@@ -59,7 +61,7 @@ class Transcript:
             return {}
 
     def apply(self, kind: str, event: Json) -> None:
-        self.latest = None
+        self.latest = self.growing = None
         if kind.endswith("_CHUNK"):
             return self._chunk(kind, event)
         if self._lanes:
@@ -135,12 +137,13 @@ class Transcript:
             self._add_text(target, event, role)
 
     def _add_text(self, message_id: str, event: Json, role: str) -> None:
-        entry = self.entries.get(message_id)
+        entry = self.entries.get(key_of({"id": message_id, "role": role}))
         if entry is None or not entry.new:
             details = {key: event[key] for key in ("name", "subagentRunId") if word(event.get(key))}
             entry = self._add({"id": message_id, "role": role, "content": "", **details})
         if type(text := event.get("delta")) is str:
             append(entry.message, "content", text)
+            self.growing = entry.message["content"]
         self.latest = entry
 
     def _add_to_call(self, call_id: str, event: Json, name: str | None) -> None:
@@ -156,6 +159,7 @@ class Transcript:
         if name is not None:
             call["function"] = {"name": name, "arguments": ""}
         append(call["function"], "arguments", arguments)
+        self.growing = call["function"]["arguments"]
         self.latest_call = ToolCallDelta(index, None if name is None else call_id, name, arguments)
 
     def _owner(self, parent_id: str | None, call_id: str) -> Entry:

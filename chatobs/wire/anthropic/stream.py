@@ -1,7 +1,7 @@
 """Assembling a stream of Anthropic's events."""
 
 from chatobs.call.jsontext import Json
-from chatobs.wire.replies.pieces import Pieces, Place, append, overwrite, sole_text
+from chatobs.wire.replies.pieces import Pieces, Place, append, overwrite
 from chatobs.wire.replies.reader import REPEATING, UNIQUE, Reader
 from chatobs.wire.replies.values import count, ensure, mapping, objects, parse, without
 
@@ -44,9 +44,9 @@ class MessageReader(Reader):
             self.done = self.ended = True
         return UNIQUE
 
-    def text_place(self, event: Json) -> Place | None:
+    def additions(self, event: Json) -> list[Place]:
         delta = mapping(event.get("delta"))
-        return None if "citation" in delta else sole_text(delta, _TEXTS, "type")
+        return [] if "citation" in delta else [(delta, key) for key in _TEXTS if delta.get(key)]
 
     def choices_finished(self) -> bool:
         return bool(self._message.get("stop_reason"))

@@ -6,7 +6,7 @@ from functools import partial
 from chatobs.call.delta import Delta, ToolCallDelta
 from chatobs.call.jsontext import Json
 from chatobs.wire.replies.editor import Carried, Editor
-from chatobs.wire.replies.pieces import Place, grow, sole_text
+from chatobs.wire.replies.pieces import Place, grow, growing
 from chatobs.wire.replies.reader import REPEATING, RUNNING, UNIQUE, Reader
 from chatobs.wire.replies.values import ensure, json_text, mapping, objects, string, without, word
 
@@ -59,9 +59,8 @@ class LinesReader(Reader):
             return UNIQUE
         return REPEATING if event.keys().isdisjoint(_FACTS[1:]) else RUNNING
 
-    def text_place(self, event: Json) -> Place | None:
-        place = sole_text(event, (*_TEXTS, "message"), "model", "created_at")
-        return sole_text(mapping(event["message"]), _TEXTS, "role") if place and place[1] == "message" else place
+    def additions(self, event: Json) -> list[Place]:
+        return growing(event, _TEXTS)
 
     def assembled(self) -> Json:
         return {"model": self._model, **self._body}

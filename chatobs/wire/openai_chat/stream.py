@@ -3,11 +3,10 @@
 from abc import abstractmethod
 from typing import Any
 
-from chatobs.call import jsontext
 from chatobs.call.jsontext import Json
 from chatobs.wire.openai_chat.choices import CallNumbers, calls_in, function_of, index_of, kind_of
 from chatobs.wire.replies.errors import ERROR_FIELDS
-from chatobs.wire.replies.pieces import Pieces, Place, append, grow, joined, overwrite, sole_text
+from chatobs.wire.replies.pieces import Pieces, Place, append, grow, growing, joined, overwrite
 from chatobs.wire.replies.reader import ASKED_USAGE, REPEATING, RUNNING, UNIQUE, Reader, check_choices
 from chatobs.wire.replies.values import count, each, ensure, fields, mapping, objects, outline, without, word
 
@@ -117,15 +116,16 @@ class ChatReader(ChoicesReader):
             self._absorb_call(index, fragment, legacy=not delta.get("tool_calls"))
         return any(fragment.get("id") or function_of(fragment).get("name") for fragment in fragments)
 
-    def text_place(self, event: Json) -> Place | None:
+    def additions(self, event: Json) -> list[Place]:
         choice, *others = objects(event["choices"])
-        if others or b"[" in jsontext.dumps(without(choice, "delta")):  # Lists grow too, such as that of logprobs.
-            return None
-        match sole_text(mapping(choice.get("delta")), ("content", "tool_calls", *_TEXTS), "role"):
-            case {"tool_calls": [{"function": dict(function), **call}]}, "tool_calls":
-                return sole_text(function, _TEXTS) if call.keys() <= {"index", "id", "type"} else None
-            case place:
-                return place
+        if others or growing(without(choice, "delta"), ()):
+            return []
+        delta = mapping(choice.get("delta"))
+        places = growing(delta, _TEXTS) + ([(delta, "content")] if word(delta.get("content")) else [])
+        match delta.get("tool_calls"):
+            case [dict(call)] if len(places) == 1 and call.keys() <= {"index", "id", "type", "function"}:
+                return growing(function_of(call), _TEXTS) + growing(without(call, "function"), ())
+        return places
 
     def _absorb_call(self, index: int, fragment: Json, legacy: bool) -> None:
         if index not in self._numbers:

@@ -56,13 +56,12 @@ class ResponseReader(Reader):
             self._response.setdefault("status", kind.removeprefix("response."))
         return UNIQUE
 
-    def text_place(self, event: Json) -> Place | None:
-        """Until its part exists, each delta opens one."""
+    def additions(self, event: Json) -> list[Place]:
         if known := _PART_DELTAS.get(event["type"]):
             item = self._items.get(count(event.get("output_index")) or 0, {})
-            if _part_in(item, known[0], event) is None:
-                return None
-        return event, "delta"
+            if _part_in(item, known[0], event) is None:  # Until its part exists, each delta opens one.
+                return []
+        return [(event, "delta")] if "delta" in event else []
 
     def assembled(self) -> Json:
         if self.ended and objects(self._response.get("output")):

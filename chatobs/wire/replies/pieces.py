@@ -7,7 +7,7 @@ from chatobs.call.jsontext import Json
 from chatobs.wire.replies.values import ensure
 
 Place = tuple[Json, str]
-"""An object, and the key of a text in it."""
+"""An object, and one of its keys."""
 
 
 class Pieces(list[str]):
@@ -37,10 +37,15 @@ def grow(holder: Json, fragment: Json, texts: Container[str]) -> None:
             holder[key] = value
 
 
-def sole_text(fragment: Json, texts: Container[str], *labels: str) -> Place | None:
-    """Where a fragment has its text, if all its other values are empty or `labels`, which do not grow."""
-    keys = [key for key, value in fragment.items() if value and key not in labels]
-    return (fragment, keys[0]) if len(keys) == 1 and keys[0] in texts else None
+def growing(fragment: Json, texts: Container[str]) -> list[Place]:
+    """The strings and lists of a fragment that `grow` would make something longer with."""
+    places: list[Place] = []
+    for key, value in fragment.items():
+        if type(value) is dict:
+            places += growing(value, texts)
+        elif value and (type(value) is list or key in texts):
+            places.append((fragment, key))
+    return places
 
 
 def overwrite(holder: Json, latest: Json) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import structs
@@ -15,6 +14,7 @@ from chatobs.call.response import ChatResponse
 from chatobs.call.usage import NO_USAGE
 from chatobs.safety import faults, limits
 from chatobs.wire.framing.base import Framing, Unwrapped
+from chatobs.wire.replies import shapes
 from chatobs.wire.replies.errors import INVALID_RESPONSE, error_in
 from chatobs.wire.replies.intake import Intake, PastLimitError
 from chatobs.wire.replies.pieces import Place, joined
@@ -80,9 +80,12 @@ class Reader(Intake):
     def assembled(self) -> Json:
         """The reply so far as a non-streamed body, in which strings may be `Pieces`."""
 
-    def text_place(self, event: Json) -> Place | None:
-        """Where a repeating event has its text, if absorbing it adds nothing else. A run of such is absorbed as one."""
-        return None
+    def additions(self, event: Json) -> list[Place]:
+        """The values of a repeating event that absorbing it appends, or none if the format cannot tell.
+
+        A run of events that each append one text is absorbed as a single event.
+        """
+        return []
 
     def choices_finished(self) -> bool:
         """Every choice that was asked for has finished."""
@@ -183,7 +186,7 @@ class Reader(Intake):
             except RecursionError:
                 raise PastLimitError from None
             if self.keep:
-                self._count_kept(len(data))
+                self._count_kept(len(frame))
             repeats = UNIQUE < kind <= RUNNING and complete and framing.textual and not self._relayer
             if repeats and self.chunks >= self._next_lesson:
                 self._learn(self.codec.name, frame, data, running=kind == RUNNING)
@@ -220,27 +223,30 @@ class Reader(Intake):
 
     def _catch_up(self) -> None:
         """Read the frames that were skipped: all of them for their content, or the last one for its totals."""
-        if self._skipped and self._framing:
+        if self._skipped:
             rests, chunks = self._unread or [self._skipped], self.chunks
             self._unread, self._skipped = [] if self.keep else None, b""
-            for event in self._events_in(rests, self._framing):
+            if self.keep:
+                self._count_kept(len(rests) * len(self._head) + sum(map(len, rests)))
+            for event in self._as_one(rests) or map(self._event_of, rests):
                 self.absorb(event)
             self.chunks = chunks
 
-    def _events_in(self, rests: list[bytes], framing: Framing) -> Iterator[Json]:
-        """The events of skipped frames, or if they only add text, the last one with the text of all."""
-        name, data = framing.unwrap(self._head + rests[-1])
-        last = self._with_name(parse(data), name) or {}
-        if self.keep:
-            self._count_kept(sum(map(len, rests)) + len(rests) * (len(data) - len(rests[-1])))
-        holder, key = (len(rests) > 1 and self.text_place(last)) or ({}, "")
-        if (texts := self._shape.texts(rests, key)) and holder.get(key) == texts[-1]:
-            holder[key] = "".join(texts)
-        else:
-            for rest in rests[:-1]:
-                name, data = framing.unwrap(self._head + rest)
-                yield self._with_name(parse(data), name) or {}
-        yield last
+    def _as_one(self, rests: list[bytes]) -> list[Json] | None:
+        """The last event with the text of all, if they add nothing else."""
+        if len(rests) > 2 and (found := self._shape.join(rests)):
+            marked, text = found
+            event = self._event_of(marked)
+            match self.additions(event):
+                case [(holder, key)] if holder[key] == shapes.MARK:
+                    holder[key] = text
+                    return [event]
+        return None
+
+    def _event_of(self, rest: bytes) -> Json:
+        assert self._framing is not None
+        name, data = self._framing.unwrap(self._head + rest)
+        return self._with_name(parse(data), name) or {}
 
 
 def _cut_short(response: ChatResponse) -> ChatResponse:

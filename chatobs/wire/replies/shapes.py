@@ -21,8 +21,8 @@ _TEXT_KEYS = (
 )
 """Strings that change from one event to the next. A reader that only watches must not depend on them."""
 _COUNTER_KEYS = rb"sequence_number|completion_tokens"
-_PASSING = ("created_at", "obfuscation", "p", "sequence_number")
-"""Of these, a reader that keeps content keeps at most the last."""
+_PASSING_KEYS = (b"created", b"created_at", b"obfuscation", b"p", b"sequence_number")
+"""Values of which even a reader that keeps content keeps only the last."""
 _FIXED_KEYS = rb"type|object|index|error|modality|finish_reason|finishReason"
 """Values that decide what an event means. Under any other key, only whether a string is empty may do that."""
 
@@ -41,6 +41,10 @@ _split = re.compile(
     rb'(%b")%b(?=")|(%b")%b(?=")|(%b)%b(?![0-9.eE])' % (_KEY % _TEXT_KEYS, _TEXT, _ANY_KEY, _WORD, _ANY_KEY, _COUNT)
 ).split
 _first_changing = re.compile(rb'"(?:(?:%b)": ?"|(?:%b)": ?[0-9])' % (_TEXT_KEYS, _COUNTER_KEYS)).search
+_holds_no_text = re.compile(rb'(?:[^"]++|"(?:%b)": ?"[\w.-]*+"|"[^"\\]*+"\s*+:|"")*+' % _FIXED_KEYS).fullmatch
+
+MARK = "70248163957"
+"""Shows where a value of a frame lands in its event. It is valid in a string and as a count."""
 
 
 class Shape(Struct, frozen=True):
@@ -49,8 +53,7 @@ class Shape(Struct, frozen=True):
     key: bytes
     """The end of the head."""
     rest: re.Pattern[bytes]
-    names: tuple[str, ...]
-    """The keys of the values that `rest` captures."""
+    """It captures the values that may differ, but for those under `_PASSING_KEYS`."""
     run: re.Pattern[bytes]
     """Any number of rests, each followed by a zero byte, which no rest can hold."""
     least: int
@@ -62,18 +65,20 @@ class Shape(Struct, frozen=True):
         found = joined.count(0) == len(rests) and self.run.match(joined)
         return len(rests) - joined.count(0, found.end()) if found else 0
 
-    def texts(self, rests: list[bytes], name: str) -> list[str] | None:
-        """What rests that fit hold under `name`, if they differ in nothing else that is kept."""
-        if self.names.count(name) != 1:
+    def join(self, rests: list[bytes]) -> tuple[bytes, str] | None:
+        """For rests that fit and differ in one value: the last with `MARK` in its place, and the text of all."""
+        values, step = self.rest.split(b"\0".join(rests)), self.rest.groups + 1
+        groups = [group for group in range(1, step) if len(set(values[group::step])) > 1]
+        if len(groups) != 1 or not (last := self.rest.fullmatch(rests[-1])):
             return None
-        values, step = self.rest.split(b"\0".join(rests)), len(self.names) + 1
-        columns = [values[start::step] for start in range(1, step)]
-        texts = columns.pop(self.names.index(name))
-        return parse(b'["%b"]' % b'","'.join(texts)) if all(len(set(column)) == 1 for column in columns) else None
+        start, end = last.span(groups[0])
+        # Each is decoded alone, as the application does it, even if two hold the halves of one character.
+        texts = parse(b'["%b"]' % b'","'.join(values[groups[0] :: step]))
+        return rests[-1][:start] + MARK.encode() + rests[-1][end:], "".join(texts)
 
 
 _NEVER = re.compile(rb"(?!)")
-NO_SHAPE = Shape(b"", _NEVER, (), _NEVER, 0)
+NO_SHAPE = Shape(b"", _NEVER, _NEVER, 0)
 
 _Parts = tuple[bytes | None, ...]
 _shapes: dict[_Parts, Shape] = {}
@@ -114,20 +119,18 @@ def _compile(parts: _Parts) -> Shape | None:
     if hash(parts) not in _seen_once:
         _seen_once.add(hash(parts))
         return None
-    bare, capturing, names = b"", b"", []
+    # A string that fitted no value's pattern would stay in ours, and content must not outlive its call.
+    if not _holds_no_text(b"".join(filter(None, parts))):
+        return None
+    bare = capturing = b""
     for at in range(0, len(parts) - 1, 4):
         *keys, literal = parts[at : at + 4]
-        if b'["' in (literal or b""):  # A list of strings is content, which must not outlive its call.
-            return None
         key, value = next((key, value) for key, value in zip(keys, _VALUES, strict=True) if key)
         before, after = re.escape(key) if at else b"", re.escape(literal or b"")
         bare += before + value + after
-        if (name := key.split(b'"')[1].decode()) not in _PASSING:
-            names.append(name)
-            value = b"(%b)" % value
-        capturing += before + value + after
+        capturing += before + (value if key.split(b'"')[1] in _PASSING_KEYS else b"(%b)" % value) + after
     end = _PADDED_END + re.escape(parts[-1] or b"")
     key, *others = filter(None, parts)
     rest, run = re.compile(capturing + end), re.compile(rb"(?:%b\0)*+" % (bare + end))
-    shape = _shapes[parts] = Shape(key, rest, tuple(names), run, sum(map(len, others)))
+    shape = _shapes[parts] = Shape(key, rest, run, sum(map(len, others)))
     return shape
