@@ -53,7 +53,8 @@ class Shape(Struct, frozen=True):
     key: bytes
     """The end of the head."""
     rest: re.Pattern[bytes]
-    """It captures the values that may differ, but for those under `_PASSING_KEYS`."""
+    capturing: bytes
+    """`rest` with a group for each value that is kept. Groups would slow every match, so only `join` uses them."""
     run: re.Pattern[bytes]
     """Any number of rests, each followed by a zero byte, which no rest can hold."""
     least: int
@@ -67,9 +68,10 @@ class Shape(Struct, frozen=True):
 
     def join(self, rests: list[bytes]) -> tuple[bytes, str] | None:
         """For rests that fit and differ in one value: the last with `MARK` in its place, and the text of all."""
-        values, step = self.rest.split(b"\0".join(rests)), self.rest.groups + 1
+        pattern = re.compile(self.capturing)
+        values, step = pattern.split(b"\0".join(rests)), pattern.groups + 1
         groups = [group for group in range(1, step) if len(set(values[group::step])) > 1]
-        if len(groups) != 1 or not (last := self.rest.fullmatch(rests[-1])):
+        if len(groups) != 1 or not (last := pattern.fullmatch(rests[-1])):
             return None
         start, end = last.span(groups[0])
         # Each is decoded alone, as the application does it, even if two hold the halves of one character.
@@ -78,7 +80,7 @@ class Shape(Struct, frozen=True):
 
 
 _NEVER = re.compile(rb"(?!)")
-NO_SHAPE = Shape(b"", _NEVER, _NEVER, 0)
+NO_SHAPE = Shape(b"", _NEVER, b"", _NEVER, 0)
 
 _Parts = tuple[bytes | None, ...]
 _shapes: dict[_Parts, Shape] = {}
@@ -131,6 +133,6 @@ def _compile(parts: _Parts) -> Shape | None:
         capturing += before + (value if key.split(b'"')[1] in _PASSING_KEYS else b"(%b)" % value) + after
     end = _PADDED_END + re.escape(parts[-1] or b"")
     key, *others = filter(None, parts)
-    rest, run = re.compile(capturing + end), re.compile(rb"(?:%b\0)*+" % (bare + end))
-    shape = _shapes[parts] = Shape(key, rest, run, sum(map(len, others)))
+    rest, run = re.compile(bare + end), re.compile(rb"(?:%b\0)*+" % (bare + end))
+    shape = _shapes[parts] = Shape(key, rest, capturing + end, run, sum(map(len, others)))
     return shape
